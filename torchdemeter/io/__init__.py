@@ -1,0 +1,1 @@
+"""Tables, HDF5 files and their schemas."""

@@ -1,0 +1,102 @@
+"""Versioned HDF5 files: written atomically, and checked against their format when opened."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+from numpy.typing import ArrayLike
+
+from torchdemeter.errors import InputError
+from torchdemeter.io.atomic import replacing
+from torchdemeter.io.schemas import Hdf5Format
+
+_DTYPE_KINDS = {"text": "O", "float": "f", "integer": "iu", "flag": "iu"}
+
+
+@contextmanager
+def create(path: Path, layout: Hdf5Format | None = None) -> Iterator[h5py.File]:
+    """Yield a new file that replaces `path` on success. Without `layout` it is in another program's format."""
+    # Through a Python file, a full disk is an ordinary OSError, and no lock is asked of a cluster file system.
+    with replacing(path) as partial, partial.open("w+b") as stream, h5py.File(stream, "w") as file:
+        if layout:
+            file.attrs.update(format=layout.name, format_version=layout.version)
+        yield file
+        if layout:
+            _check_datasets(file, layout)
+
+
+def open_checked(path: Path, layout: Hdf5Format) -> h5py.File:
+    """Open `path` for reading, refusing another format, a newer version or a damaged file."""
+    if not path.is_file():
+        raise InputError(f"{path}: no such file.")
+    with damage_reported(path):
+        file = h5py.File(path, "r", locking=False)
+        if file.attrs.get("format") != layout.name:
+            raise InputError(f"{path} is not a {layout.name} file.")
+        version = int(file.attrs["format_version"])
+        if version > layout.version:
+            raise InputError(
+                f"{path} has format version {version}, and this torchdemeter reads up to {layout.version}. "
+                "Upgrade torchdemeter."
+            )
+        _check_datasets(file, layout)
+    return file
+
+
+@contextmanager
+def damage_reported(path: Path | str) -> Iterator[None]:
+    """Turn what h5py raises on reading a damaged file into one clear error."""
+    try:
+        yield
+    except InputError:
+        raise
+    except (OSError, KeyError, RuntimeError, TypeError, ValueError) as error:
+        raise InputError(f"{path} is damaged or is not HDF5 ({error}). Restore it or make it again.") from error
+
+
+def write(group: h5py.Group, path: str, values: ArrayLike) -> None:
+    """Store a small array: text as variable-length UTF-8, flags as 0 and 1, numbers with a checksum."""
+    array = np.asarray(values)
+    if array.dtype.kind in "OUT":
+        group.create_dataset(path, data=array.astype(object), dtype=h5py.string_dtype())
+    else:
+        array = array.astype(np.uint8) if array.dtype == bool else array
+        group.create_dataset(path, data=array, fletcher32=array.ndim > 0 and array.size > 0)
+
+
+def read(group: h5py.Group, path: str, selection: Any = ()) -> Any:
+    """Return a dataset, or a part of it; text comes back as `str` objects."""
+    with damage_reported(group.file.filename):
+        dataset = group[path]
+        return (dataset.asstr() if dataset.dtype.kind == "O" else dataset)[selection]
+
+
+def write_json(group: h5py.Group, path: str, value: Any) -> None:
+    write(group, path, json.dumps(value, allow_nan=False))
+
+
+def read_json(group: h5py.Group, path: str) -> Any:
+    with damage_reported(group.file.filename):
+        return json.loads(read(group, path))
+
+
+def _check_datasets(file: h5py.File, layout: Hdf5Format) -> None:
+    lengths: dict[tuple[str, str], int] = {}
+    for expected in layout.datasets:
+        parent, star, _ = expected.path.partition("/*")
+        for member in file.get(parent, ()) if star else [""]:
+            path = expected.path.replace("*", member)
+            if path not in file:
+                if expected.required:
+                    raise ValueError(f"{path} is missing")
+                continue
+            found = file[path]
+            if not isinstance(found, h5py.Dataset) or found.dtype.kind not in _DTYPE_KINDS[expected.kind]:
+                raise ValueError(f"{path} does not hold {expected.kind} values")
+            for axis, length in zip(expected.axes, found.shape, strict=True):
+                if lengths.setdefault((axis, member if axis.startswith("*") else ""), length) != length:
+                    raise ValueError(f"{path} has the wrong number of {axis.lstrip('*')}")

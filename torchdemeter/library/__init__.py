@@ -1,0 +1,1 @@
+"""Reagents: sequences, seeds, targets and controls."""

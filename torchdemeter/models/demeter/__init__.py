@@ -1,0 +1,1 @@
+"""DEMETER2: the module, its Pyro model and guide, and their training."""
