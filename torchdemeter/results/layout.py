@@ -1,0 +1,89 @@
+"""What `results.h5` holds."""
+
+from torchdemeter.io.schemas import Dataset, Hdf5Format
+
+# Matrices on the reported scale: effects are shifted and divided, their SDs only divided.
+SCALED_EFFECTS = ("gene_effect", "unshrunk_effect")
+SCALED_SPREADS = ("gene_effect_sd", "unshrunk_se")
+
+_GENES, _SEEDS, _HAIRPINS, _LINES = ("genes",), ("seeds",), ("hairpins",), ("lines",)
+_BY_GENE, _BY_SEED = ("lines", "genes"), ("lines", "seeds")
+_SCREENS, _OFFSETS = ("batches", "lines"), ("batches", "hairpins")
+
+GENE_MATRICES = (
+    Dataset("gene_effect", "float", _BY_GENE, "Posterior mean effect of knockdown, on the reported scale."),
+    Dataset("gene_effect_sd", "float", _BY_GENE, "Its posterior SD, on the reported scale."),
+    Dataset("dependency_probability", "float", _BY_GENE, "Probability that the effect is below the threshold."),
+    Dataset("dependency_fdr", "float", _BY_GENE, "Bayesian FDR, within the line, of calls down to this gene."),
+    Dataset("unshrunk_effect", "float", _BY_GENE, "The estimate without the gene's prior, on the reported scale."),
+    Dataset("unshrunk_se", "float", _BY_GENE, "Its standard error, on the reported scale."),
+)
+
+MATRICES = (
+    *GENE_MATRICES,
+    Dataset("seed_effect", "float", _BY_SEED, "Posterior mean effect of the seed."),
+    Dataset("seed_effect_sd", "float", _BY_SEED, "Its posterior SD."),
+    Dataset("first_stage_gene_effect", "float", _BY_GENE, "The paper's point estimate.", required=False),
+    Dataset("first_stage_seed_effect", "float", _BY_SEED, "The paper's point estimate.", required=False),
+)
+
+TERMS = (
+    Dataset("genes/mean_effect", "float", _GENES, "The part of the gene's effect that all lines share."),
+    Dataset("genes/mean_effect_sd", "float", _GENES, "Its posterior SD."),
+    Dataset("genes/spread", "float", _GENES, "Learned prior SD of the effect between lines.", required=False),
+    Dataset("seeds/mean_effect", "float", _SEEDS, "The part of the seed's effect that all lines share."),
+    Dataset("seeds/mean_effect_sd", "float", _SEEDS, "Its posterior SD."),
+    Dataset("seeds/spread", "float", _SEEDS, "Learned prior SD of the effect between lines.", required=False),
+    Dataset("hairpins/gene_efficacy", "float", _HAIRPINS, "Share of its genes' effects that it shows, 0 to 1."),
+    Dataset("hairpins/seed_efficacy", "float", _HAIRPINS, "Share of its seeds' effects that it shows, 0 to 1."),
+    Dataset("hairpins/off_target", "float", _HAIRPINS, "Off-target effect that the seeds do not explain."),
+    Dataset("hairpins/off_target_sd", "float", _HAIRPINS, "Its posterior SD."),
+    Dataset("hairpins/noise_factor", "float", _HAIRPINS, "Multiplies a screen's noise variance.", required=False),
+    Dataset("lines/screen_signal", "float", _LINES, "Multiplies the line's gene effects."),
+    Dataset("lines/signal_floored", "flag", _LINES, "1 where the screen signal was raised to its floor."),
+    Dataset("screens/scale", "float", _SCREENS, "Multiplies all effects. NaN where the batch lacks the line."),
+    Dataset("screens/offset", "float", _SCREENS, "Added to every hairpin of the screen."),
+    Dataset("screens/offset_sd", "float", _SCREENS, "Its posterior SD."),
+    Dataset("screens/noise_variance", "float", _SCREENS, "Variance of the screen's noise."),
+    Dataset("hairpin_offsets/mean", "float", _OFFSETS, "Added in every line. NaN where the batch lacks the hairpin."),
+    Dataset("hairpin_offsets/sd", "float", _OFFSETS, "Its posterior SD."),
+    Dataset("first_stage/off_target", "float", _HAIRPINS, "The paper's point estimate.", required=False),
+    Dataset("first_stage/screen_offset", "float", _SCREENS, "The paper's point estimate.", required=False),
+    Dataset("first_stage/hairpin_offset", "float", _OFFSETS, "The paper's point estimate.", required=False),
+)
+
+_ANNOTATIONS = (
+    Dataset("genes/id", "text", _GENES, "Gene ID. A family of genes with the same hairpins is `a&b`."),
+    Dataset("genes/symbol", "text", _GENES, "Gene symbol; the id where none was given."),
+    Dataset("genes/average_effect", "float", _GENES, "Mean of gene_effect over lines, weighted by 1 / SD^2."),
+    Dataset("genes/n_lines", "integer", _GENES, "Lines in which the effect is not blank."),
+    Dataset("genes/n_dependent", "integer", _GENES, "Lines in which dependency_probability is over 0.5."),
+    Dataset("genes/n_hairpins", "integer", _GENES, "Hairpins that target the gene."),
+    Dataset("genes/positive_control", "flag", _GENES, "1 for a positive control."),
+    Dataset("genes/negative_control", "flag", _GENES, "1 for a negative control."),
+    Dataset("genes/filtered", "flag", _GENES, "1 where the paper's filters would drop the gene."),
+    Dataset("genes/filter_reason", "text", _GENES, "The first filter that the gene fails; otherwise empty."),
+    Dataset("seeds/id", "text", _SEEDS, "The seed's 7 bases, on the sense strand."),
+    Dataset("seeds/n_hairpins", "integer", _SEEDS, "Hairpins that carry the seed."),
+    Dataset("hairpins/id", "text", _HAIRPINS, "The hairpin's sequence or id."),
+    Dataset("hairpins/n_genes", "integer", _HAIRPINS, "Genes that the hairpin targets."),
+    Dataset("lines/id", "text", _LINES, "The cell line's name."),
+    Dataset("batches/id", "text", ("batches",), "The batch's name."),
+    Dataset("library/targets", "integer", ("pairs", "sides"), "A hairpin and a gene that it targets, from 0."),
+    Dataset("library/windows", "integer", ("hairpins", "windows"), "Seeds of guide bases 2-8 and 1-7, from 0."),
+    Dataset("library/sequence_kind", "text", (), "The kind of sequence, which places the seeds."),
+    Dataset("scale/shift", "float", (), "Reported effect = (effect in fold-change units - shift) / unit."),
+    Dataset("scale/unit", "float", (), "Reported SD = SD in fold-change units / unit."),
+    Dataset("scale/from_controls", "flag", (), "1 on the control scale; 0 in fold-change units."),
+    Dataset("record", "text", (), "JSON: version, settings, input hashes, what was dropped or merged, training."),
+)
+
+RESULTS = Hdf5Format(
+    name="torchdemeter-results",
+    version=1,
+    meaning=(
+        "The results of a fit. NaN is a blank. Effects are in log2 fold-change units, except those on the reported "
+        "scale, where the median negative control is 0 and the median positive control -1 if the fit had controls."
+    ),
+    datasets=(*MATRICES, *_ANNOTATIONS, *TERMS),
+)

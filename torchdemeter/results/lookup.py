@@ -1,0 +1,52 @@
+"""Finding genes and cell lines by the names that people use."""
+
+from collections.abc import Iterable, Sequence
+from difflib import get_close_matches
+
+import numpy as np
+
+from torchdemeter.errors import InputError
+
+
+def release_label(gene: str, symbol: str) -> str:
+    """DepMap's `SYMBOL (ENTREZ)`; the id alone for a gene that has no other name."""
+    return gene if symbol == gene else f"{symbol} ({gene})"
+
+
+def find_gene(name: str, genes: np.ndarray, symbols: np.ndarray, source: object) -> int:
+    """The index of the one gene that has `name` as its id, symbol, release label or family member.
+
+    An id wins over any other name, and the exact case over another. `source` is named in errors.
+    """
+    if len(exact := np.flatnonzero(genes == name)):
+        return int(exact[0])
+    names = [
+        (alias, index)
+        for index, (gene, symbol) in enumerate(zip(genes, symbols, strict=True))
+        for alias in (gene, symbol, release_label(gene, symbol), *gene.split("&"), *symbol.split("&"))
+    ]
+    found = {index for alias, index in names if alias == name}
+    found = found or {index for alias, index in names if alias.casefold() == name.casefold()}
+    if not found:
+        raise InputError(f"{source} has no gene {name!r}.{_suggestion(name, (alias for alias, _ in names))}")
+    if len(found) > 1:
+        choices = ", ".join(release_label(genes[index], symbols[index]) for index in sorted(found))
+        raise InputError(f"{source}: {name!r} names {len(found)} genes: {choices}. Give the id of one.")
+    return found.pop()
+
+
+def find_lines(names: Sequence[str], lines: np.ndarray, source: object) -> np.ndarray:
+    """The indices of the cell lines `names`, in the order given. `source` is named in errors."""
+    indices = {line: index for index, line in enumerate(lines)}
+    for name in names:
+        if name not in indices:
+            raise InputError(f"{source} has no cell line {name!r}.{_suggestion(str(name), lines)}")
+    return np.array([indices[name] for name in names], dtype=np.intp)
+
+
+def _suggestion(name: str, known: Iterable[str]) -> str:
+    spellings = {option.casefold(): option for option in known}
+    # A line is often known by the first part of its CCLE name, as A549 for A549_LUNG.
+    close = [option for option in spellings if option.startswith(f"{name.casefold()}_")][:3]
+    close = close or get_close_matches(name.casefold(), spellings)
+    return f" Did you mean {' or '.join(spellings[option] for option in close)}?" if close else ""

@@ -1,0 +1,215 @@
+"""The results of a fit, labelled, and read from disk only when asked for."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from os import PathLike
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from torchdemeter.errors import InputError
+from torchdemeter.io import hdf5
+from torchdemeter.results.layout import GENE_MATRICES, MATRICES, RESULTS, SCALED_EFFECTS, SCALED_SPREADS
+from torchdemeter.results.locations import find_results
+from torchdemeter.results.lookup import find_gene, find_lines
+from torchdemeter.results.scaling import Scale
+
+_DATASETS = {dataset.path: dataset for dataset in RESULTS.datasets}
+_INDEX_NAMES = {"genes": "gene", "seeds": "seed", "hairpins": "hairpin", "lines": "cell_line", "batches": "batch"}
+
+
+class Results:
+    """A finished run, from its folder or its `results.h5`.
+
+    Matrices have cell lines as rows, and NaN for blanks. The file stays open until `close`, so a run that is
+    replaced on disk never mixes with this one.
+    """
+
+    def __init__(self, path: str | PathLike[str]) -> None:
+        self.path = find_results(path)
+        self.file = hdf5.open_checked(self.path, RESULTS)
+
+    @cached_property
+    def gene_effect(self) -> pd.DataFrame:
+        """Cell lines by genes: the posterior mean effect of knockdown, in `units`."""
+        return self._matrix("gene_effect")
+
+    @cached_property
+    def gene_effect_sd(self) -> pd.DataFrame:
+        """Cell lines by genes: the posterior SD of `gene_effect`."""
+        return self._matrix("gene_effect_sd")
+
+    @cached_property
+    def dependency_probability(self) -> pd.DataFrame:
+        """Cell lines by genes: the probability that the effect is below the fit's threshold."""
+        return self._matrix("dependency_probability")
+
+    @cached_property
+    def dependency_fdr(self) -> pd.DataFrame:
+        """Cell lines by genes: the expected share of false calls among the line's genes at least this probable."""
+        return self._matrix("dependency_fdr")
+
+    @cached_property
+    def unshrunk_effect(self) -> pd.DataFrame:
+        """Cell lines by genes: the estimate without the gene's prior, in `units`, for downstream tests."""
+        return self._matrix("unshrunk_effect")
+
+    @cached_property
+    def unshrunk_se(self) -> pd.DataFrame:
+        """Cell lines by genes: the standard error of `unshrunk_effect`."""
+        return self._matrix("unshrunk_se")
+
+    @cached_property
+    def seed_effect(self) -> pd.DataFrame:
+        """Cell lines by seeds: the posterior mean effect, in fold-change units."""
+        return self._matrix("seed_effect")
+
+    @cached_property
+    def seed_effect_sd(self) -> pd.DataFrame:
+        """Cell lines by seeds: the posterior SD of `seed_effect`."""
+        return self._matrix("seed_effect_sd")
+
+    @cached_property
+    def genes(self) -> pd.DataFrame:
+        """A row per gene. `average_effect` is in `units`; the model's terms are in fold-change units."""
+        return self._table("genes")
+
+    @cached_property
+    def seeds(self) -> pd.DataFrame:
+        """A row per seed."""
+        return self._table("seeds")
+
+    @cached_property
+    def hairpins(self) -> pd.DataFrame:
+        """A row per hairpin, with its efficacies and its seeds."""
+        seeds = self.array("seeds/id")[self.array("library/windows")]
+        return self._table("hairpins").assign(**dict(zip(("seed_2_8", "seed_1_7"), seeds.T, strict=False)))
+
+    @cached_property
+    def targets(self) -> pd.DataFrame:
+        """A row for each hairpin and gene that it targets."""
+        hairpins, genes = self.array("library/targets").T
+        return pd.DataFrame({"hairpin": self.labels("hairpins")[hairpins], "gene": self.labels("genes")[genes]})
+
+    @cached_property
+    def lines(self) -> pd.DataFrame:
+        """A row per cell line."""
+        return self._table("lines")
+
+    @cached_property
+    def screens(self) -> pd.DataFrame:
+        """A row for each cell line in each batch."""
+        return self._by_batch("screens", "lines")
+
+    @cached_property
+    def hairpin_offsets(self) -> pd.DataFrame:
+        """A row for each hairpin in each batch."""
+        return self._by_batch("hairpin_offsets", "hairpins")
+
+    @cached_property
+    def record(self) -> dict[str, Any]:
+        """The version, settings, input hashes, what was dropped or merged, and the course of training."""
+        self._require_open()
+        return hdf5.read_json(self.file, "record")
+
+    @cached_property
+    def scale(self) -> Scale:
+        """How the reported gene effects follow from those in fold-change units."""
+        return Scale(*(self.array(f"scale/{name}").item() for name in ("shift", "unit", "from_controls")))
+
+    @property
+    def units(self) -> str:
+        """Whether gene effects are on the control scale or in fold-change units, in words."""
+        return self.scale.units
+
+    def gene(self, name: str | int) -> pd.DataFrame:
+        """One gene in every cell line, found by id, symbol or family member, without reading the other genes."""
+        genes = self.array("genes/id")
+        column = find_gene(str(name), genes, self.array("genes/symbol"), self.path)
+        return self._estimates(np.s_[:, column], self.labels("lines")).rename_axis(columns=genes[column])
+
+    def line(self, name: str) -> pd.DataFrame:
+        """Every gene in one cell line, without reading the other lines."""
+        [row] = self.line_indices([name])
+        return self.genes[["symbol", "filtered"]].join(self._estimates(row, self.labels("genes")))
+
+    def top(self, n: int = 10, *, line: str | None = None) -> pd.DataFrame:
+        """The `n` strongest dependencies among the genes that pass the filters: on average, or in one `line`."""
+        if line is None:
+            columns = ["symbol", "filtered", "average_effect", "n_dependent", "n_lines", "n_hairpins"]
+            table, effect = self.genes[columns], "average_effect"
+        else:
+            table, effect = self.line(line), "gene_effect"
+        return table[~table["filtered"] & table[effect].notna()].drop(columns="filtered").nsmallest(n, effect)
+
+    def unscaled(self, matrix: str, lines: Sequence[str] | None = None) -> pd.DataFrame:
+        """A matrix in fold-change units, for the named `lines` in the order given, or for all. It is not cached."""
+        if matrix not in (stored := [known.path for known in MATRICES if self.has(known.path)]):
+            raise InputError(f"{self.path} has no matrix {matrix!r}. It has {', '.join(stored)}.")
+        frame = self._matrix(matrix, None if lines is None else self.line_indices(lines))
+        if matrix in SCALED_EFFECTS:
+            return self.scale.invert(frame)
+        return frame * self.scale.unit if matrix in SCALED_SPREADS else frame
+
+    def line_indices(self, names: Sequence[str]) -> np.ndarray:
+        """The rows that the named cell lines have in every matrix."""
+        return find_lines([names] if isinstance(names, str) else names, self.array("lines/id"), self.path)
+
+    def labels(self, axis: str) -> pd.Index:
+        """The names along an axis: genes, seeds, hairpins, lines or batches."""
+        return pd.Index(self.array(f"{axis}/id"), name=_INDEX_NAMES[axis])
+
+    def has(self, path: str) -> bool:
+        """Whether the file holds an optional dataset."""
+        self._require_open()
+        with hdf5.damage_reported(self.path):
+            return path in self.file
+
+    def array(self, path: str, selection: Any = ()) -> Any:
+        """A dataset of the file as it is stored, or a part of it."""
+        self._require_open()
+        values = hdf5.read(self.file, path, selection)
+        return values.astype(bool) if _DATASETS[path].kind == "flag" else values
+
+    def close(self) -> None:
+        self.file.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        if not self.file:
+            return f"<{type(self).__name__} {self.path}: closed>"
+        sizes = ", ".join(f"{axis} {len(self.file[f'{axis}/id']):,}" for axis in _INDEX_NAMES)
+        return f"<{type(self).__name__} {self.path}: {sizes}; {self.units}>"
+
+    def _require_open(self) -> None:
+        if not self.file:
+            raise InputError(f"{self.path} has been closed. Load it again.")
+
+    def _matrix(self, path: str, rows: np.ndarray | None = None) -> pd.DataFrame:
+        lines, columns = (self.labels(axis) for axis in _DATASETS[path].axes)
+        if rows is None:
+            return pd.DataFrame(self.array(path), lines, columns, copy=False)
+        increasing, order = np.unique(rows, return_inverse=True)
+        values = self.array(path, increasing)[order] if len(columns) else np.empty((len(rows), 0), np.float32)
+        return pd.DataFrame(values, lines[rows], columns, copy=False)
+
+    def _estimates(self, selection: Any, index: pd.Index) -> pd.DataFrame:
+        return pd.DataFrame({matrix.path: self.array(matrix.path, selection) for matrix in GENE_MATRICES}, index)
+
+    def _columns(self, group: str) -> dict[str, np.ndarray]:
+        paths = (path for path in _DATASETS if path.startswith(f"{group}/") and path != f"{group}/id")
+        return {path.removeprefix(f"{group}/"): self.array(path) for path in paths if self.has(path)}
+
+    def _table(self, axis: str) -> pd.DataFrame:
+        return pd.DataFrame(self._columns(axis), self.labels(axis))
+
+    def _by_batch(self, group: str, axis: str) -> pd.DataFrame:
+        index = pd.MultiIndex.from_product([self.labels("batches"), self.labels(axis)])
+        table = pd.DataFrame({name: values.ravel() for name, values in self._columns(group).items()}, index)
+        return table.dropna(how="all")

@@ -1,0 +1,118 @@
+"""Writing `results.h5`, a block of cell lines at a time."""
+
+from collections.abc import Iterable
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import h5py
+import numpy as np
+
+from torchdemeter.io import hdf5
+from torchdemeter.results.filters import filter_reasons, hairpin_counts
+from torchdemeter.results.layout import MATRICES, RESULTS, SCALED_EFFECTS, SCALED_SPREADS, TERMS
+from torchdemeter.results.scaling import Scale, WeightedAverage
+from torchdemeter.stats.fdr import bayesian_fdr
+
+if TYPE_CHECKING:
+    from torchdemeter.assays.screens import Screens
+    from torchdemeter.library.controls import Controls
+
+# Tiles of 32 KiB, so that neither a line nor a gene costs much more to read than itself.
+CHUNK = (16, 512)
+
+
+def write_results(
+    path: Path,
+    *,
+    screens: "Screens",
+    controls: "Controls | None",
+    terms: dict[str, np.ndarray],
+    scale: Scale,
+    blocks: Iterable[dict[str, np.ndarray]],
+    record: dict[str, Any],
+) -> None:
+    """Write the results of a fit, which replace `path` only once they are whole.
+
+    `terms` is keyed by the paths of `layout.TERMS`. `blocks` yields consecutive runs of `screens.lines`, each keyed
+    by the paths of `layout.MATRICES`, less `dependency_fdr`. Both are in fold-change units, with NaN for blanks.
+    Blocks of a multiple of 16 lines are the fastest to write.
+    """
+    kinds = {term.path: term.kind for term in TERMS}
+    with hdf5.create(Path(path), RESULTS) as file:
+        hdf5.write_json(file, "record", record)
+        for name, values in terms.items():
+            hdf5.write(file, name, np.asarray(values, bool if kinds[name] == "flag" else np.float32))
+        for name, value in asdict(scale).items():
+            hdf5.write(file, f"scale/{name}", value)
+        for name, values in _annotations(screens, controls, terms["hairpins/gene_efficacy"]).items():
+            hdf5.write(file, name, values)
+        _write_matrices(file, (_reported(block, scale) for block in blocks))
+
+
+def _annotations(screens: "Screens", controls: "Controls | None", gene_efficacy: np.ndarray) -> dict[str, Any]:
+    library = screens.library
+    genes = np.arange(len(library.genes))
+    reasons = filter_reasons(library, gene_efficacy)
+    return {
+        "genes/id": library.genes.astype(object),
+        "genes/symbol": library.symbols.astype(object),
+        "genes/n_hairpins": hairpin_counts(library).astype(np.int32),
+        "genes/positive_control": np.isin(genes, controls.positive if controls else []),
+        "genes/negative_control": np.isin(genes, controls.negative if controls else []),
+        "genes/filtered": reasons != "",
+        "genes/filter_reason": reasons,
+        "seeds/id": library.seeds.astype(object),
+        "seeds/n_hairpins": (library.seed_incidence > 0).sum(axis=0).astype(np.int32),
+        "hairpins/id": library.hairpins.astype(object),
+        "hairpins/n_genes": np.bincount(library.targets[:, 0], minlength=len(library.hairpins)).astype(np.int32),
+        "lines/id": screens.lines.astype(object),
+        "batches/id": [batch.name for batch in screens.batches],
+        "library/targets": library.targets.astype(np.int32),
+        "library/windows": library.windows.astype(np.int32),
+        "library/sequence_kind": library.sequence_kind,
+    }
+
+
+def _reported(block: dict[str, np.ndarray], scale: Scale) -> dict[str, np.ndarray]:
+    return {
+        **block,
+        **{name: scale.apply(block[name]) for name in SCALED_EFFECTS},
+        **{name: block[name] / scale.unit for name in SCALED_SPREADS},
+        "dependency_fdr": bayesian_fdr(1 - block["dependency_probability"], axis=1),
+    }
+
+
+def _write_matrices(file: h5py.File, blocks: Iterable[dict[str, np.ndarray]]) -> None:
+    lines, genes = len(file["lines/id"]), len(file["genes/id"])
+    average = WeightedAverage(genes)
+    n_lines, n_dependent = np.zeros((2, genes), np.int32)
+    matrices: dict[str, h5py.Dataset] = {}
+    start = 0
+    for block in blocks:
+        matrices = matrices or {name: _create_matrix(file, name) for name in block}
+        stop = start + len(block["gene_effect"])
+        for name, matrix in matrices.items():
+            # h5py would broadcast a block that is too small.
+            if block[name].shape != (stop - start, matrix.shape[1]) or stop > lines:
+                raise ValueError(f"{name}: a block of {block[name].shape} at line {start} does not fit {matrix.shape}")
+            matrix[start:stop] = block[name]
+        average.add(block["gene_effect"], block["gene_effect_sd"])
+        n_lines += (~np.isnan(block["gene_effect"])).sum(axis=0)
+        n_dependent += (block["dependency_probability"] > 0.5).sum(axis=0)
+        start = stop
+    if start != lines:
+        raise ValueError(f"the blocks hold {start} of {lines} lines")
+    hdf5.write(file, "genes/average_effect", average.value.astype(np.float32))
+    hdf5.write(file, "genes/n_lines", n_lines)
+    hdf5.write(file, "genes/n_dependent", n_dependent)
+
+
+def _create_matrix(file: h5py.File, name: str) -> h5py.Dataset:
+    axes = {matrix.path: matrix.axes for matrix in MATRICES}[name]
+    shape = tuple(len(file[f"{axis}/id"]) for axis in axes)
+    if 0 in shape:
+        return file.create_dataset(name, shape, np.float32)
+    return file.create_dataset(
+        name, shape, np.float32, chunks=tuple(map(min, CHUNK, shape)), fletcher32=True, fillvalue=np.nan
+    )
