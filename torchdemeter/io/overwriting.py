@@ -1,0 +1,20 @@
+"""The rule that an existing file is replaced only when the user says so."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from torchdemeter.errors import InputError
+
+
+def claim_files(folder: Path, names: Iterable[str], *, overwrite: bool) -> list[Path]:
+    """Return the paths of `names` in `folder`, or refuse if writing them would fail or lose something."""
+    nearest = next(path for path in (folder, *folder.parents) if path.exists())
+    if not nearest.is_dir():
+        raise InputError(f"{nearest} is a file, where a folder is needed. Choose another --out.")
+    paths = [folder / name for name in names]
+    for path in paths:
+        if path.is_dir():
+            raise InputError(f"{path} is a folder, where a file is to be written. Move it, or choose another --out.")
+    if not overwrite and (taken := [path.name for path in paths if path.exists()]):
+        raise InputError(f"{folder} already has {', '.join(taken)}. Give --overwrite, or choose another --out.")
+    return paths
