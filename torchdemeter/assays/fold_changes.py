@@ -1,0 +1,164 @@
+"""One batch's matrix of fold changes: read, checked, cleaned and sorted."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from torchdemeter.errors import InputError
+from torchdemeter.io.records import MAX_NOTE_ITEMS, Record, some
+from torchdemeter.io.schemas import Column, TableFormat
+from torchdemeter.io.tables import Source, Table, read_table
+from torchdemeter.library.seeds import CHOICES, DEFAULT_KIND, as_dna, unfit_sequence
+from torchdemeter.library.targets import (
+    MAX_GENES_PER_HAIRPIN,
+    REAGENT_HEADERS,
+    SEQUENCE_HEADERS,
+    SYMBOL_HEADERS,
+    Targets,
+)
+
+MAX_FOLD_CHANGE = 100.0  # in log2, far beyond any sequencing depth
+MIN_MAPPED_SHARE = 0.1
+_ENOUGH_VALUES = 50  # to be sure that some fold changes would differ, and that some would be negative
+
+FOLD_CHANGES = TableFormat(
+    "fold_changes",
+    "One batch of screens: hairpins in rows and cell lines in columns.",
+    (
+        Column(
+            "Hairpin",
+            "text",
+            "A sequence, or an id in the targets file. The first column, if no header names it.",
+            aliases=("Barcode Sequence", *SEQUENCE_HEADERS, "reagent", *REAGENT_HEADERS),
+        ),
+        Column("Description", "text", "Ignored.", required=False, aliases=("Gene ID", "Gene Symbol", *SYMBOL_HEADERS)),
+    ),
+    cells="a column of log2 fold changes for each cell line",
+)
+
+
+@dataclass(frozen=True, eq=False)
+class FoldChanges:
+    source: str
+    lines: np.ndarray  # sorted labels
+    hairpins: np.ndarray  # sorted labels
+    values: np.ndarray  # float32 [lines, hairpins]
+
+
+def read_fold_changes(source: Source, name: str, targets: Targets, kind: str | None, record: Record) -> FoldChanges:
+    table = read_table(source, FOLD_CHANGES, name=name, dtype=np.float32)
+    record.read(table.source, "fold_changes", table.sha256)
+    hairpins = as_dna(table.columns["Hairpin"])
+    _check_mapped(table, hairpins, targets)
+    _blank_infinite(table, hairpins, record)
+    _check_fold_changes(table)
+    rows = _first_of_repeats(table, hairpins, record)
+    promiscuous = pd.Index(hairpins[rows]).isin(targets.promiscuous)
+    record.note(
+        f"Hairpins of {table.source} that target more than {MAX_GENES_PER_HAIRPIN} genes are dropped.",
+        hairpins[rows[promiscuous]],
+    )
+    columns, rows = _informative(table, hairpins, rows[~promiscuous], record)
+    _check_sequences(table, rows, targets.sequences_of(hairpins[rows]), kind)
+    values = np.empty((len(columns), len(rows)), np.float32)
+    for line, column in zip(values, columns, strict=True):
+        line[:] = table.cells[column, rows]
+    return FoldChanges(table.source, table.cell_names[columns], hairpins[rows], values)
+
+
+def _check_mapped(table: Table, hairpins: np.ndarray, targets: Targets) -> None:
+    mapped = targets.knows(hairpins)
+    if mapped.mean() >= MIN_MAPPED_SHARE:
+        return
+    if targets.knows(as_dna(table.cell_names)).mean() >= MIN_MAPPED_SHARE:
+        raise InputError(
+            f"{table.source} is transposed: its columns are hairpins ({some(table.cell_names, 2)}). "
+            "Put hairpins in rows and cell lines in columns."
+        )
+    raise InputError(
+        f"{targets.source} matches only {mapped.sum():,} of the {len(mapped):,} hairpins in {table.source}. "
+        f"The matrix has {some(hairpins[~mapped][:2])} and the targets have {some(targets.sequences.index[:2])}. "
+        "Give this library's targets file, with the same sequences or ids as the matrix."
+    )
+
+
+def _blank_infinite(table: Table, hairpins: np.ndarray, record: Record) -> None:
+    places: list[str] = []
+    count = 0
+    for line, values in zip(table.cell_names, table.cells, strict=True):
+        infinite = np.flatnonzero(np.isinf(values))
+        values[infinite] = np.nan
+        count += len(infinite)
+        places += [f"{hairpin} in {line}" for hairpin in hairpins[infinite[: MAX_NOTE_ITEMS - len(places)]]]
+    record.note(f"Infinite values in {table.source} are treated as missing.", places, count)
+
+
+def _check_fold_changes(table: Table) -> None:
+    low, high = np.fmin.reduce(table.cells, axis=1), np.fmax.reduce(table.cells, axis=1)
+    mend = "Give log2 fold changes against the plasmid or the first day."
+    too_large = np.fmax(-low, high) > MAX_FOLD_CHANGE
+    if not (low < 0).any() and (too_large.any() or np.count_nonzero(table.cells > 0) >= _ENOUGH_VALUES):
+        raise InputError(
+            f"{table.source} has no negative value, and goes up to {np.nanmax(high):g}: "
+            f"these look like counts, abundances or ratios, not log fold changes. {mend}"
+        )
+    if too_large.any():
+        column = int(too_large.argmax())
+        row = int(np.nanargmax(np.abs(table.cells[column])))
+        raise InputError(
+            f"{table.place(row, column)}: {table.cells[column, row]:g} is too large for a log2 fold change. "
+            f"It may be a count, or a code for a missing value, which should be NA. {mend}"
+        )
+
+
+def _first_of_repeats(table: Table, hairpins: np.ndarray, record: Record) -> np.ndarray:
+    """The row of each hairpin, in the order of their labels."""
+    unlabelled = np.flatnonzero(hairpins == "")
+    if len(filled := unlabelled[~np.isnan(table.cells[:, unlabelled]).all(axis=0)]):
+        raise InputError(f"{table.place(filled[0])} has values but no hairpin. Label the row or remove it.")
+    codes = pd.factorize(hairpins, sort=True)[0]
+    first = np.unique(codes, return_index=True)[1]
+    repeats = np.setdiff1d(np.arange(len(codes)), first)
+    for column, values in enumerate(table.cells):
+        again, before = values[repeats], values[first[codes[repeats]]]
+        if len(differing := repeats[(again != before) & ~(np.isnan(again) & np.isnan(before))]):
+            row, earlier = differing[0], first[codes[differing[0]]]
+            raise InputError(
+                f"{table.place(row, column)}: the hairpin {hairpins[row]} is repeated from row {table.rows[earlier]} "
+                f"with a different value ({values[row]:g} against {values[earlier]:g}). "
+                "Keep one row for each hairpin, such as their median."
+            )
+    record.note(f"Identical repeated rows of {table.source} are merged.", sorted(set(hairpins[repeats]) - {""}))
+    return first[hairpins[first] != ""]
+
+
+def _informative(table: Table, hairpins: np.ndarray, rows: np.ndarray, record: Record) -> tuple[np.ndarray, np.ndarray]:
+    """The columns, in the order of their labels, and those of `rows`, that have something to fit."""
+    columns, blank, constant = [], [], []
+    measured = np.zeros(len(rows), bool)
+    for column in np.argsort(table.cell_names):
+        values = table.cells[column, rows]
+        present = ~np.isnan(values)
+        if not present.any():
+            blank.append(column)
+        elif np.count_nonzero(present) >= _ENOUGH_VALUES and np.fmin.reduce(values) == np.fmax.reduce(values):
+            constant.append(column)
+        else:
+            columns.append(column)
+            measured |= present
+    if not columns:
+        raise InputError(f"{table.source} has no usable values: every column is blank or constant. Leave it out.")
+    record.note(f"Cell lines with no values in {table.source} are dropped from it.", table.cell_names[blank])
+    record.note(f"Cell lines with one value throughout {table.source} are dropped from it.", table.cell_names[constant])
+    record.note(f"Hairpins with no values in {table.source} are dropped from it.", hairpins[rows[~measured]])
+    return np.array(columns), rows[measured]
+
+
+def _check_sequences(table: Table, rows: np.ndarray, sequences: np.ndarray, kind: str | None) -> None:
+    if unfit := unfit_sequence(sequences, kind or DEFAULT_KIND):
+        index, reason = unfit
+        raise InputError(
+            f"{table.place(rows[index])}: {sequences[index][:40]!r} {reason}, so its seed is unknown. "
+            f"Correct it, give reagent ids a sequence column in the targets file, or set --sequences to {CHOICES}."
+        )

@@ -1,0 +1,197 @@
+"""The shape of a table: its separator, its header row, and which column is which."""
+
+import csv
+import io
+import re
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import islice
+from statistics import median_high
+
+from torchdemeter.errors import InputError
+from torchdemeter.io.numbers import MISSING, NUMBER
+from torchdemeter.io.records import some
+from torchdemeter.io.schemas import TableFormat
+
+MAX_COLUMNS = 20_000
+_SEPARATORS = "\t;,|"  # semicolons come before commas, which may be their decimal marks
+_ROWS_SEARCHED = 200
+_VALUE = re.compile("|".join([NUMBER, *map(re.escape, MISSING)]), re.IGNORECASE)
+_FRACTION = re.compile(r"[+-]?\d*[.,]\d+(e[+-]?\d+)?", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Header:
+    names: list[str]  # one per column; empty for a column without a name
+    separator: str
+    rows_above_body: int
+    lines_above_body: int  # more than the rows where a quoted cell holds a line end
+    declared_rows: int | None = None  # a GCT file states its length
+    annotations: range = range(0)  # a GCT file's columns that hold no values
+
+
+@dataclass(frozen=True)
+class Columns:
+    """Positions in a header."""
+
+    named: dict[str, int]  # by the format's name
+    cells: list[int]  # a matrix's columns of values
+    unnamed: list[int]  # in a matrix, these must be empty
+
+
+@dataclass(frozen=True)
+class _Row:
+    cells: list[str]
+    number: int
+    last_line: int
+
+    @property
+    def reach(self) -> int:
+        return max(i for i, cell in enumerate(self.cells) if cell) + 1
+
+    @property
+    def holds_values(self) -> bool:
+        return bool(self.cells[0] and self.reach > 1 and _VALUE.fullmatch(self.cells[self.reach - 1]))
+
+
+def find_header(text: str, layout: TableFormat, source: str) -> Header:
+    """Find the header in the first lines of a table, below any title, comment or empty rows."""
+    readings = {separator: rows for separator in _SEPARATORS if (rows := _first_rows(text, separator))}
+    if not readings:
+        raise InputError(f"{source} has no rows that can be read as a table. Check that it is the right file.")
+    if re.match(r"#1\.[23]\s", text) and "\t" in readings:
+        return _gct_header(readings["\t"], source)
+    widths = {separator: median_high(row.reach for row in rows) for separator, rows in readings.items()}
+    separators = sorted(readings, key=lambda separator: widths[separator] == 1)
+    for separator in separators:
+        rows = readings[separator]
+        row = _matrix_header(rows, widths[separator]) if _is_plain_matrix(layout) else _named_header(rows, layout)
+        if row and (row.reach > 1 or widths[separator] > 1 or max(widths.values()) == 1 or separator == separators[-1]):
+            return Header(_names(row, rows, layout), separator, row.number, row.last_line)
+    separator = separators[0]
+    if widths[separator] == 1 and is_list(layout):
+        return Header([layout.columns[0].name], "\t", 0, 0)
+    widest = next(row for row in readings[separator] if row.reach >= widths[separator])
+    raise _missing_columns(widest.cells, layout, source)
+
+
+def match_columns(names: list[str], layout: TableFormat, source: str, annotations: range = range(0)) -> Columns:
+    """Assign a header's columns to the format's."""
+    if len(names) > MAX_COLUMNS:
+        raise InputError(
+            f"{source} has {len(names):,} columns, and the limit is {MAX_COLUMNS:,}. "
+            "If it is transposed, put the reagents in rows; otherwise split it."
+        )
+    matches = _matches(names, layout)
+    named = {name: positions[0] for name, positions in matches.items()}
+    if layout.cells and names and 0 not in named.values():
+        named.setdefault(layout.columns[0].name, 0)
+    if not named and len(names) == 1 and is_list(layout):
+        named = {layout.columns[0].name: 0}
+    if not named or any(column.required and column.name not in named for column in layout.columns):
+        raise _missing_columns(names, layout, source)
+    taken = {*named.values(), *annotations, *(i for positions in matches.values() for i in positions)}
+    rest = [i for i in range(len(names)) if i not in taken] if layout.cells else []
+    columns = Columns(named, [i for i in rest if names[i]], [i for i in rest if i and not names[i]])
+    if layout.cells and not columns.cells:
+        raise _missing_columns(names, layout, source)
+    used = {names[i] for i in (*named.values(), *columns.cells)} - {""}
+    first: dict[str, int] = {}
+    for i, name in enumerate(names):
+        if name in used and first.setdefault(name, i) != i:
+            raise InputError(
+                f"{source}: the column name {name!r} is repeated (columns {first[name] + 1} and {i + 1}). "
+                "Give each column its own name, or merge them."
+            )
+    return columns
+
+
+def is_list(layout: TableFormat) -> bool:
+    """A format that requires no column may come as one bare column, which is taken for its first."""
+    return not layout.cells and not any(column.required for column in layout.columns)
+
+
+def _is_plain_matrix(layout: TableFormat) -> bool:
+    return bool(layout.cells) and not any(column.required for column in layout.columns[1:])
+
+
+def _first_rows(text: str, separator: str) -> list[_Row]:
+    reader = csv.reader(io.StringIO(text), delimiter=separator)
+    rows = []
+    with suppress(csv.Error):  # with the wrong separator, a whole row is one overlong cell
+        for number, cells in enumerate(islice(reader, _ROWS_SEARCHED), 1):
+            stripped = [cell.strip() for cell in cells]
+            if any(stripped) and not (number == 1 and stripped[0].lower().startswith("sep=")):
+                rows.append(_Row(stripped, number, reader.line_num))
+    return rows
+
+
+def _key(name: str) -> str:
+    return re.sub(r"[\W_]+", "", name.casefold())
+
+
+def _matches(names: list[str], layout: TableFormat) -> dict[str, list[int]]:
+    """The positions that match each of the format's columns, with those of its preferred name first."""
+    positions: dict[str, list[int]] = {}
+    for i, name in enumerate(names):
+        positions.setdefault(_key(name), []).append(i)
+    matches = {
+        column.name: [i for name in (column.name, *column.aliases) for i in positions.get(_key(name), ())]
+        for column in layout.columns
+    }
+    return {name: found for name, found in matches.items() if found}
+
+
+def _named_header(rows: list[_Row], layout: TableFormat) -> _Row | None:
+    required = {column.name for column in layout.columns[bool(layout.cells) :] if column.required}
+    counts = [len(found) * (required <= found.keys()) for found in (_matches(row.cells, layout) for row in rows)]
+    return rows[counts.index(max(counts))] if any(counts) else None
+
+
+def _matrix_header(rows: list[_Row], width: int) -> _Row | None:
+    """The first row that spans the table, or falls one cell short of it as R writes it."""
+    for row, below in zip(rows, [*rows[1:], None], strict=True):
+        above_values = below is None or below.holds_values
+        if row.cells[0].startswith("#") and not above_values:
+            continue
+        if width > 1 and (row.reach >= width or (row.reach == width - 1 and above_values)):
+            filled = [cell for cell in row.cells[1:] if cell and cell not in MISSING]
+            return None if row.cells[0] and filled and all(map(_FRACTION.fullmatch, filled)) else row
+    return None
+
+
+def _names(header: _Row, rows: list[_Row], layout: TableFormat) -> list[str]:
+    body = [row for row in rows if row.number > header.number] or [header]
+    names = header.cells
+    width = median_high(len(row.cells) for row in body)
+    # R leaves out the name of the column of row names. A separator at the end of each row is something else.
+    one_short = width == len(names) + 1 and 2 * sum(row.reach == width for row in body) > len(body)
+    starts_with_label = layout.cells and 0 in _matches(names, layout).get(layout.columns[0].name, ())
+    if one_short and names[0] and not starts_with_label:
+        return ["", *names]
+    return names + [""] * (width - len(names))
+
+
+def _gct_header(rows: list[_Row], source: str) -> Header:
+    sizes = rows[1].cells[: rows[1].reach] if len(rows) > 2 else []
+    if len(sizes) not in (2, 4) or not all(re.fullmatch(r"[0-9]{1,9}", size) for size in sizes):
+        raise InputError(f"{source}, row 2: a GCT file states its numbers of rows and columns here. Save it again.")
+    n_rows, n_columns, n_annotations, n_annotation_rows = [*map(int, sizes), 1, 0][:4]
+    names = rows[2].cells[: rows[2].reach]
+    if len(names) != 1 + n_annotations + n_columns or len(rows) < 3 + n_annotation_rows:
+        raise InputError(f"{source}, row 3: the header does not have the size that row 2 states. Correct one of them.")
+    last = rows[2 + n_annotation_rows]
+    return Header(names, "\t", last.number, last.last_line, n_rows, range(1, 1 + n_annotations))
+
+
+def _missing_columns(names: list[str], layout: TableFormat, source: str) -> InputError:
+    if _is_plain_matrix(layout):
+        wanted = f"a header row that names every column, with {layout.columns[0].name} first and then {layout.cells}"
+    elif is_list(layout):
+        wanted = "a single column, or one named " + " or ".join(repr(column.name) for column in layout.columns)
+    else:
+        wanted = "a header row with " + " and ".join(repr(column.name) for column in layout.columns if column.required)
+    return InputError(
+        f"{source} needs {wanted}. Its first full row has {some(names)}. "
+        "Add or correct the header, and separate cells by commas, tabs or semicolons."
+    )

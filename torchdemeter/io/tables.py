@@ -1,0 +1,201 @@
+"""The one reader of tables: files as people save them, or DataFrames, checked against a format."""
+
+import hashlib
+import os
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import DTypeLike
+
+from torchdemeter.errors import InputError
+from torchdemeter.io.headers import Columns, Header, find_header, is_list, match_columns
+from torchdemeter.io.numbers import NumberReader
+from torchdemeter.io.rows import read_rows
+from torchdemeter.io.schemas import Kind, TableFormat
+from torchdemeter.io.sheets import cell_text, read_sheets
+
+Source = str | os.PathLike[str] | pd.DataFrame
+
+_FLAGS = dict.fromkeys(("true", "t", "yes", "y", "x", "1"), True) | dict.fromkeys(
+    ("false", "f", "no", "n", "0", ""), False
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    source: str  # the path as given, or a DataFrame's name
+    sha256: str  # of the file, or of what was read from a DataFrame
+    rows: np.ndarray  # each row's number, as a spreadsheet shows it
+    columns: dict[str, np.ndarray]  # those of the format that are present; blank text is ""
+    cell_names: np.ndarray  # the headers of a matrix's other columns
+    cells: np.ndarray  # [cell_names, rows]; NaN is missing
+
+    def place(self, row: int, cell_column: int | None = None) -> str:
+        """Name a row or a cell, given by index, for a message."""
+        return _place(self.source, self.rows[row], "" if cell_column is None else self.cell_names[cell_column])
+
+
+def read_table(source: Source, layout: TableFormat, *, name: str = "", dtype: DTypeLike = np.float64) -> Table:
+    """Read a CSV, TSV, GCT or xlsx file, gzipped text, or a DataFrame, which messages call `name`.
+
+    In a matrix, the first column stands for the format's first unless a header names that. `dtype` is the cells'.
+    """
+    if isinstance(source, pd.DataFrame):
+        return _read_frame(source, layout, name or f"the {layout.name} DataFrame", dtype)
+    if not isinstance(source, str | os.PathLike):
+        raise InputError(f"The {layout.name} table must be a path or a DataFrame, not {type(source).__name__}.")
+    try:
+        return _read_file(Path(source), layout, dtype)
+    except OSError as error:
+        raise InputError(f"{source} cannot be read: {error.strerror}. Check the path and its permissions.") from error
+
+
+def _read_file(path: Path, layout: TableFormat, dtype: DTypeLike) -> Table:
+    source = str(path)
+    header, columns, body = _choose_sheet(path, layout)
+    required = [columns.named[column.name] for column in layout.columns if column.required]
+    cells = _Cells(source, header.names, columns, layout, dtype)
+    for block, numbers in read_rows(body, header, max([0, *required, *columns.cells]) + 1, source):
+        cells.add([column.combine_chunks() for column in block.columns], numbers)
+    with path.open("rb") as file:
+        table = cells.finish(hashlib.file_digest(file, "sha256").hexdigest())
+    if header.declared_rows not in (None, len(table.rows)):
+        raise InputError(
+            f"{source} has {len(table.rows):,} rows of values, and its row 2 states {header.declared_rows:,}. "
+            "Check that the file is not cut off."
+        )
+    return table
+
+
+def _choose_sheet(path: Path, layout: TableFormat) -> tuple[Header, Columns, Iterator[str]]:
+    fitting, refusals = {}, []
+    for title, blocks in read_sheets(path).items():
+        text = next(blocks, "")
+        try:
+            header = find_header(text, layout, str(path))
+            columns = match_columns(header.names, layout, str(path), header.annotations)
+        except InputError as refusal:
+            refusals.append((len(text), refusal))
+        else:
+            fitting[title] = header, columns, chain([text.split("\n", header.lines_above_body)[-1]], blocks)
+    if is_list(layout):  # any sheet of notes is a bare column
+        fitting = {title: found for title, found in fitting.items() if found[0].rows_above_body} or fitting
+    if len(fitting) > 1:
+        raise InputError(f"{path} has tables on several sheets ({', '.join(fitting)}). Save the one to use by itself.")
+    if not fitting:
+        empty = 0, InputError(f"{path} has no visible sheet. Unhide the one to use.")
+        raise max(refusals, key=lambda refusal: refusal[0], default=empty)[1]
+    return next(iter(fitting.values()))
+
+
+def _read_frame(frame: pd.DataFrame, layout: TableFormat, source: str, dtype: DTypeLike) -> Table:
+    if frame.columns.nlevels > 1 or frame.index.nlevels > 1:
+        raise InputError(f"{source} has a MultiIndex. Give each row and column one label.")
+    names = [re.sub(r"^Unnamed: \d+$", "", cell_text(name).strip()) for name in frame.columns]
+    series = [column for _, column in frame.items()]
+    is_numeric = pd.api.types.is_any_real_numeric_dtype
+    labelled_by_numbers = layout.cells and not isinstance(frame.index, pd.RangeIndex) and all(map(is_numeric, series))
+    if frame.index.name is not None or not is_numeric(frame.index) or labelled_by_numbers:
+        name = cell_text(frame.index.name).strip()
+        names, series = ["" if name in names else name, *names], [frame.index.to_series(), *series]
+    columns = match_columns(names, layout, source)
+    numeric = {*columns.cells, *(columns.named.get(column.name) for column in layout.columns if column.kind == "float")}
+    arrays = [
+        column.to_numpy(np.result_type(dtype), na_value=np.nan)
+        if i in numeric and is_numeric(column)
+        else pa.array(map(cell_text, column.astype(object).where(column.notna(), None)), pa.string())
+        for i, column in enumerate(series)
+    ]
+    cells = _Cells(source, names, columns, layout, dtype)
+    cells.add(arrays, np.arange(1, len(frame) + 1))
+    return cells.finish()
+
+
+class _Cells:
+    """Gathers a table's blocks of rows, converting each column to its kind."""
+
+    def __init__(self, source: str, names: list[str], columns: Columns, layout: TableFormat, dtype: DTypeLike) -> None:
+        self._source, self._names, self._columns, self._dtype = source, names, columns, dtype
+        self._kinds = {column.name: column.kind for column in layout.columns}
+        self._numbers = NumberReader()
+        self._rows: list[np.ndarray] = []
+        self._named: dict[str, list[np.ndarray]] = {name: [] for name in columns.named}
+        self._cells: list[np.ndarray] = []
+        self._cell_names = _text(
+            pa.array([names[i] for i in columns.cells], pa.string()),
+            lambda index: f"{source}, header of column {columns.cells[index] + 1}",
+        )
+
+    def add(self, block: list[pa.Array | np.ndarray], rows: np.ndarray) -> None:
+        if not len(rows):
+            return
+        for i in self._columns.unnamed:
+            if len(filled := np.flatnonzero(self._convert(block, i, "text", rows) != "")):
+                raise InputError(
+                    f"{self._source}, row {rows[filled[0]]}: column {i + 1} has a value but no name. "
+                    "Name the column in the header, or remove it."
+                )
+        for name, i in self._columns.named.items():
+            self._named[name].append(self._convert(block, i, self._kinds[name], rows))
+        cells = np.empty((len(self._cell_names), len(rows)), self._dtype)
+        with np.errstate(over="ignore"):
+            for values, i in zip(cells, self._columns.cells, strict=True):
+                values[:] = self._convert(block, i, "float", rows)
+        self._cells.append(cells)
+        self._rows.append(rows)
+
+    def finish(self, sha256: str = "") -> Table:
+        if not self._rows:
+            raise InputError(f"{self._source} has a header but no rows. Check that it is the right table.")
+        self._numbers.check_decimal_mark()
+        named = {name: np.concatenate(parts) for name, parts in self._named.items()}
+        cells = np.concatenate(self._cells, axis=1) if len(self._cells) > 1 else self._cells[0]
+        if not sha256:
+            digest = hashlib.sha256(repr([part.tolist() for part in (self._cell_names, *named.values())]).encode())
+            digest.update(cells.tobytes() if cells.size == 0 else cells.data)
+            sha256 = digest.hexdigest()
+        return Table(self._source, sha256, np.concatenate(self._rows), named, self._cell_names, cells)
+
+    def _convert(self, block: list[pa.Array | np.ndarray], i: int, kind: Kind, rows: np.ndarray) -> np.ndarray:
+        def place(index: int) -> str:
+            return _place(self._source, rows[index], self._names[i] or str(i + 1))
+
+        cells = block[i]
+        if isinstance(cells, np.ndarray):
+            return cells
+        if kind == "text":
+            return _text(cells, place)
+        if kind == "float":
+            return self._numbers.convert(cells, place)
+        if kind == "integer":
+            values = self._numbers.convert(cells, place)
+            wrong, wanted = ~(np.abs(values) < 2**53) | (values != np.trunc(values)), "a whole number"
+        else:
+            values = np.array([_FLAGS.get(word.lower(), np.nan) for word in _text(cells, place)], float)
+            wrong, wanted = np.isnan(values), "yes or no"
+        if wrong.any():
+            index = int(wrong.argmax())
+            raise InputError(f"{place(index)}: {cells[index].as_py()[:40]!r} is not {wanted}. Correct it.")
+        return values.astype(np.int64 if kind == "integer" else bool)
+
+
+def _text(cells: pa.Array, place: Callable[[int], str]) -> np.ndarray:
+    text = pc.utf8_trim_whitespace(cells)
+    for mark, complaint in (
+        ("\N{REPLACEMENT CHARACTER}", "is not in UTF-8. Save the file as CSV UTF-8."),
+        ("\n", "runs over several lines. Remove the line break, or close its quotation marks."),
+    ):
+        if (index := pc.index(pc.match_substring(text, mark), True).as_py()) >= 0:
+            raise InputError(f"{place(index)}: {text[index].as_py()[:40]!r} {complaint}")
+    return text.to_numpy(zero_copy_only=False)
+
+
+def _place(source: str, row: int, column: str) -> str:
+    return f"{source}, row {row}" + (f", column {column}" if column else "")

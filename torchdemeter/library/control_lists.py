@@ -1,0 +1,109 @@
+"""Lists of control genes, matched to a library by id or symbol."""
+
+import os
+from collections.abc import Iterable
+from itertools import product
+
+import numpy as np
+import pandas as pd
+
+from torchdemeter.errors import InputError
+from torchdemeter.io.records import Record, some
+from torchdemeter.io.schemas import Column, TableFormat
+from torchdemeter.io.tables import Source, Table, read_table
+from torchdemeter.library.controls import Controls
+from torchdemeter.library.genes import FAMILY_JOINER, dates_among, gene_ids, spellings
+from torchdemeter.library.reagents import Library
+from torchdemeter.library.targets import ID_HEADERS, SYMBOL_HEADERS
+
+GeneList = Source | Iterable[str | int]
+
+
+def _list_format(role: str, meaning: str, *headers: str) -> TableFormat:
+    return TableFormat(
+        f"{role}_controls",
+        f"{meaning} One bare column also does.",
+        (
+            Column("Gene_ID", "text", "An id, a symbol or 'SYMBOL (id)'.", required=False, aliases=ID_HEADERS),
+            Column(
+                "Gene_Symbol",
+                "text",
+                "Used where the id is absent or matches nothing.",
+                required=False,
+                aliases=(role, *headers, *SYMBOL_HEADERS, "genes"),
+            ),
+        ),
+    )
+
+
+POSITIVE_CONTROLS = _list_format(
+    "positive", "Genes that every cell line needs.", "essential", "essentials", "ConstitutiveCoreEssentials(CCE)"
+)
+NEGATIVE_CONTROLS = _list_format(
+    "negative", "Genes that no cell line needs.", "nonessential", "nonessentials", "Nonessential Genes (NE)"
+)
+
+
+def match_controls(positive: GeneList, negative: GeneList, library: Library, record: Record) -> Controls:
+    """Find both lists' genes. A family is a control if one of its members is, and none is in the other list."""
+    tables = _read_list(positive, POSITIVE_CONTROLS), _read_list(negative, NEGATIVE_CONTROLS)
+    index = _gene_index(library)
+    found = []
+    for table, role in zip(tables, ("positive", "negative"), strict=True):
+        record.read(table.source, role, table.sha256)
+        found.append(_match(table, index, library, record))
+    if both := sorted({found[0][member] for member in found[0].keys() & found[1].keys()}):
+        raise InputError(
+            f"{tables[0].source} and {tables[1].source} both list {some(both)}. "
+            "A gene cannot be a positive and a negative control; remove it from one list."
+        )
+    genes = [{gene for gene, _ in members} for members in found]
+    mixed = genes[0] & genes[1]
+    record.note("Families with a positive and a negative member are not controls.", library.genes[sorted(mixed)])
+    for table, kept in zip(tables, genes, strict=True):
+        if kept <= mixed:
+            raise InputError(f"{table.source} matches only families that the other list has too. Add other genes.")
+    return Controls(*(np.array(sorted(kept - mixed), np.int64) for kept in genes))
+
+
+def _read_list(genes: GeneList, layout: TableFormat) -> Table:
+    name = f"the {layout.name.replace('_', ' ')}"
+    if isinstance(genes, Iterable) and not isinstance(genes, str | os.PathLike | pd.DataFrame):
+        listed = sorted(genes, key=str) if isinstance(genes, set | frozenset) else list(genes)
+        genes = pd.DataFrame({"Gene_ID": pd.Series(listed, dtype=object)})
+    return read_table(genes, layout, name=name)
+
+
+def _gene_index(library: Library) -> dict[str, set[tuple[int, int]]]:
+    """Each name's genes, with its place in their family. Ids come before symbols, and exact case before any."""
+    index: dict[str, set[tuple[int, int]]] = {}
+    for fold, labels in product((str, str.casefold), (library.genes, library.symbols)):
+        level: dict[str, set[tuple[int, int]]] = {}
+        for gene, label in enumerate(labels):
+            for member, part in enumerate(label.split(FAMILY_JOINER)):
+                for name in spellings(part):
+                    level.setdefault(fold(name), set()).add((gene, member))
+        index = level | index
+    return index
+
+
+def _match(
+    table: Table, index: dict[str, set[tuple[int, int]]], library: Library, record: Record
+) -> dict[tuple[int, int], str]:
+    members, unmatched = {}, []
+    for cells in zip(*map(gene_ids, table.columns.values()), strict=True):
+        written = [cell for cell in cells if cell]
+        names = [spelling for cell in written for name in spellings(cell) for spelling in (name, name.casefold())]
+        if matched := next((index[name] for name in names if name in index), None):
+            members.update(dict.fromkeys(matched, written[-1]))
+        else:
+            unmatched += written[-1:]
+    if not members:
+        raise InputError(
+            f"{table.source}: no control gene is in the library. It lists {some(unmatched, 3) or 'nothing'}, and the "
+            f"library has {some(library.genes, 3)}. Use the ids or symbols of the targets file."
+        )
+    dates = dates_among(unmatched)
+    record.note(f"Entries of {table.source} look like dates made by a spreadsheet, and match no gene.", dates)
+    record.note(f"Entries of {table.source} match no gene in the library.", sorted(set(unmatched) - set(dates)))
+    return members

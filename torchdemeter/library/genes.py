@@ -1,0 +1,32 @@
+"""Gene labels as people write them."""
+
+import re
+from collections.abc import Iterable
+
+import numpy as np
+
+FAMILY_JOINER = "&"
+
+_MONTH = "(jan|feb|mar|mrz|apr|may|jun|jul|aug|sept?|oct|okt|nov|dec|dez)"
+_DATE = re.compile(
+    rf"\d\d?[-. ]+{_MONTH}(-\d+)?|{_MONTH}[- ]\d\d|\d{{4}}-\d\d-\d\d( 00:00:00)?|\d\d?[/.]\d\d?[/.]\d{{2,4}}",
+    re.IGNORECASE,
+)
+_SYMBOL_AND_ID = re.compile(r"(\S+) ?\((\S+)\)")
+
+
+def gene_ids(cells: Iterable[str]) -> np.ndarray:
+    """Undo the `.0` that pandas writes after Entrez ids in a column with a blank."""
+    return np.array([cell[:-2] if cell.endswith(".0") and cell[:-2].isdigit() else cell for cell in cells], object)
+
+
+def dates_among(labels: Iterable[str]) -> list[str]:
+    """The labels that a spreadsheet made into dates, as SEPT14 becomes 14-Sep."""
+    return sorted(filter(_DATE.fullmatch, set(labels)))
+
+
+def spellings(label: str) -> list[str]:
+    """The names in a label, most exact first: itself, the id and symbol of `SYMBOL (id)`, and a family's members."""
+    found = _SYMBOL_AND_ID.fullmatch(label)
+    names = [found[2], found[1]] if found else [label]
+    return list(dict.fromkeys([label, *names, *(member for name in names for member in name.split(FAMILY_JOINER))]))

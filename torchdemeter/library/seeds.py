@@ -1,0 +1,69 @@
+"""Where each kind of reagent carries its seed."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from torchdemeter.errors import InputError
+
+SEED_LENGTH = 7
+DEFAULT_KIND = "trc"
+
+
+@dataclass(frozen=True)
+class SequenceKind:
+    meaning: str
+    lengths: range
+    starts: tuple[int, int]  # of the windows of guide bases 2-8 and 1-7
+    antisense: bool = False
+
+
+KINDS = {
+    "trc": SequenceKind("TRC 21-mers or their first 20 bases", range(20, 22), (10, 11)),
+    "sirna": SequenceKind("19-mer sense strands, with any overhang", range(19, 24), (11, 12)),
+    "mir30": SequenceKind("22-mer sense strands of miR-30 or miR-E", range(22, 23), (14, 15)),
+    "guide": SequenceKind("antisense strands, 5' to 3'", range(15, 31), (1, 0), antisense=True),
+}
+SEQUENCE_KINDS = (*KINDS, "none")
+CHOICES = ", ".join(f"{name} ({kind.meaning})" for name, kind in KINDS.items()) + ", or none to do without seeds"
+
+_SPELLED = re.compile(r"([ACGTU]{15,})(?:\[?d[ACGTU]\]?){0,2}", re.IGNORECASE)
+_BASES = re.compile("[ACGT]+")
+_COMPLEMENT = str.maketrans("ACGT", "TGCA")
+
+
+def as_dna(labels: Iterable[str]) -> np.ndarray:
+    """Spell sequences in upper case, with T for U and without a `dTdT` overhang. Other labels stay as they are."""
+    spelled = [
+        found[1].upper().replace("U", "T") if (found := _SPELLED.fullmatch(label)) else label for label in labels
+    ]
+    return np.array(spelled, object)
+
+
+def check_kind(kind: str | None) -> None:
+    if kind is not None and kind not in SEQUENCE_KINDS:
+        raise InputError(f"--sequences {kind} is not known. Choose {CHOICES}.")
+
+
+def unfit_sequence(sequences: Iterable[str], kind: str) -> tuple[int, str] | None:
+    """Return the index of the first sequence that cannot be of this kind, and the reason."""
+    if kind == "none":
+        return None
+    for index, sequence in enumerate(sequences):
+        if not _BASES.fullmatch(sequence):
+            return index, "is not a sequence of A, C, G and T or U"
+        if len(sequence) not in KINDS[kind].lengths:
+            return index, f"has {len(sequence)} bases, which does not fit {kind} ({KINDS[kind].meaning})"
+    return None
+
+
+def seed_windows(sequences: np.ndarray, kind: str) -> np.ndarray:
+    """Return [sequences, 2] sense-strand 7-mers that pair with guide bases 2-8 and 1-7; [sequences, 0] for `none`."""
+    if kind == "none":
+        return np.empty((len(sequences), 0), object)
+    windows = [sequence[start : start + SEED_LENGTH] for sequence in sequences for start in KINDS[kind].starts]
+    if KINDS[kind].antisense:
+        windows = [window[::-1].translate(_COMPLEMENT) for window in windows]
+    return np.array(windows, object).reshape(-1, 2)

@@ -1,0 +1,151 @@
+"""Reading screens and control genes, and packing screens into one file."""
+
+import os
+import re
+from collections.abc import Iterable, Mapping
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+import pandas as pd
+
+from torchdemeter.assays.assembly import assemble_screens, library_of
+from torchdemeter.assays.depletion import look_swapped
+from torchdemeter.assays.screens import Screens
+from torchdemeter.assays.store import PACKED_SCREENS, open_screens, write_labels, write_values
+from torchdemeter.errors import InputError
+from torchdemeter.io import hdf5
+from torchdemeter.io.records import Record
+from torchdemeter.io.tables import Source
+from torchdemeter.library.control_lists import GeneList, match_controls
+from torchdemeter.library.controls import Controls
+from torchdemeter.library.seeds import check_kind
+from torchdemeter.library.targets import read_targets
+
+Inputs = Source | Iterable[Source] | Mapping[str, Source]
+
+
+def read_screens(inputs: Inputs, *, targets: Source | None = None, sequences: str | None = None) -> Screens:
+    """Read one matrix of log2 fold changes for each batch, or open one packed file.
+
+    Args:
+        inputs: Paths or DataFrames with hairpins in rows and cell lines in columns; a dict names its batches.
+        targets: The table of hairpins and their genes. A packed file has its own.
+        sequences: "trc", "sirna", "mir30", "guide" or "none". TRC hairpins need no value.
+    """
+    check_kind(sequences)
+    matrices = _named(inputs)
+    if packed := _packed_among(matrices):
+        if len(matrices) > 1:
+            raise InputError(f"{packed} is packed, and cannot be joined with other inputs. Pack all matrices together.")
+        return _open_packed(packed, targets, sequences)
+    return assemble_screens(matrices, _required(targets), sequences)
+
+
+def pack(
+    inputs: Inputs,
+    *,
+    targets: Source,
+    out: str | os.PathLike[str],
+    sequences: str | None = None,
+    overwrite: bool = False,
+) -> Screens:
+    """Check the inputs as `read_screens` does, write them to the HDF5 file `out`, and return that file's screens.
+
+    One batch is in memory at a time. Without `overwrite`, only a file of the same screens is replaced.
+    """
+    check_kind(sequences)
+    matrices, path = _named(inputs), Path(out)
+    if packed := _packed_among(matrices):
+        raise InputError(f"{packed} is already packed. Give the fold-change matrices.")
+    earlier = _earlier_digest(path, [*matrices.values(), targets], overwrite=overwrite)
+    with hdf5.create(path, PACKED_SCREENS) as file:
+        screens = assemble_screens(matrices, _required(targets), sequences, partial(write_values, file))
+        if earlier not in (None, screens.digest):
+            raise InputError(f"{path} holds other screens. Choose another --out, or add --overwrite.")
+        write_labels(file, screens)
+    return open_screens(path)
+
+
+def read_controls(
+    positive: GeneList | None, negative: GeneList | None, screens: Screens
+) -> tuple[Controls | None, dict[str, Any]]:
+    """Match essential and non-essential genes to the screens' library. Also returns a record like the screens'."""
+    record = Record()
+    if positive is None and negative is None:
+        return None, record.as_json()
+    if positive is None or negative is None:
+        raise InputError("Only one list of control genes is given. Give both --positive and --negative, or neither.")
+    controls = match_controls(positive, negative, screens.library, record)
+    if look_swapped(controls, screens):
+        first, second = (entry["name"] for entry in record.inputs)
+        raise InputError(
+            f"The control lists look swapped: the genes of {second} drop out more than those of {first}. "
+            "Give essential genes as --positive and non-essential ones as --negative. "
+            "If they are, check that the fold changes are negative for hairpins that drop out."
+        )
+    return controls, record.as_json()
+
+
+def _named(inputs: Inputs) -> dict[str, Source]:
+    if isinstance(inputs, Mapping):
+        matrices = {str(name): source for name, source in inputs.items()}
+    else:
+        single = isinstance(inputs, str | os.PathLike | pd.DataFrame | np.ndarray) or not isinstance(inputs, Iterable)
+        matrices = {}
+        for number, source in enumerate([inputs] if single else inputs, 1):  # type: ignore[arg-type]
+            name = f"batch_{number}"
+            if isinstance(source, str | os.PathLike):
+                name = re.sub(r"\.\w+(\.gz)?$", "", Path(source).name)
+            while name in matrices:
+                name += f"_{number}"
+            matrices[name] = source
+    if not matrices:
+        raise InputError("No screens are given. Give at least one matrix of fold changes.")
+    return matrices
+
+
+def _packed_among(matrices: Mapping[str, Source]) -> Path | None:
+    paths = (Path(source) for source in matrices.values() if isinstance(source, str | os.PathLike))
+    return next((path for path in paths if path.suffix.lower() in (".h5", ".hdf5") or _is_hdf5(path)), None)
+
+
+def _is_hdf5(path: Path) -> bool:
+    return os.access(path, os.R_OK) and h5py.is_hdf5(path)
+
+
+def _required(targets: Source | None) -> Source:
+    if targets is None:
+        raise InputError("Matrices of fold changes need --targets, the table of hairpins and their genes.")
+    return targets
+
+
+def _open_packed(path: Path, targets: Source | None, sequences: str | None) -> Screens:
+    screens = open_screens(path)
+    library = screens.library
+    if sequences not in (None, library.sequence_kind):
+        raise InputError(f"{path} is packed with --sequences {library.sequence_kind}. Pack it again for {sequences}.")
+    if targets is not None:
+        mapping = read_targets(targets, Record())
+        given = library_of(library.hairpins, mapping, "none")
+        if not (np.array_equal(given.genes, library.genes) and np.array_equal(given.targets, library.targets)):
+            raise InputError(f"{path} is packed with other targets than {mapping.source}. Omit them, or pack it again.")
+    return screens
+
+
+def _earlier_digest(path: Path, sources: list[Source], *, overwrite: bool) -> str | None:
+    """The digest of the screens that `path` holds, if they must not be replaced by others."""
+    if not path.exists():
+        return None
+    if not path.is_file():
+        raise InputError(f"{path} is not a file. Give --out a file name, such as screens.h5.")
+    if any(isinstance(source, str | os.PathLike) and Path(source).resolve() == path.resolve() for source in sources):
+        raise InputError(f"{path} is one of the inputs. Choose another --out.")
+    if overwrite:
+        return None
+    try:
+        return open_screens(path).digest
+    except InputError as error:
+        raise InputError(f"{path} already exists. Choose another --out, or add --overwrite.") from error
