@@ -2,9 +2,8 @@
 
 from torchdemeter.io.schemas import Dataset, Hdf5Format
 
-# Matrices on the reported scale: effects are shifted and divided, their SDs only divided.
-SCALED_EFFECTS = ("gene_effect", "unshrunk_effect")
-SCALED_SPREADS = ("gene_effect_sd", "unshrunk_se")
+# Tiles of 32 KiB, so that neither a line nor a gene costs much more to read than itself.
+CHUNK = (16, 512)
 
 _GENES, _SEEDS, _HAIRPINS, _LINES = ("genes",), ("seeds",), ("hairpins",), ("lines",)
 _BY_GENE, _BY_SEED = ("lines", "genes"), ("lines", "seeds")

@@ -1,6 +1,7 @@
 """The results of a fit, labelled, and read from disk only when asked for."""
 
-from collections.abc import Sequence
+import json
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from os import PathLike
 from typing import Any, Self
@@ -10,12 +11,14 @@ import pandas as pd
 
 from torchdemeter.errors import InputError
 from torchdemeter.io import hdf5
-from torchdemeter.results.layout import GENE_MATRICES, MATRICES, RESULTS, SCALED_EFFECTS, SCALED_SPREADS
+from torchdemeter.results.checksums import read_checked
+from torchdemeter.results.layout import CHUNK, GENE_MATRICES, MATRICES, RESULTS
 from torchdemeter.results.locations import find_results
 from torchdemeter.results.lookup import find_gene, find_lines
 from torchdemeter.results.scaling import Scale
 
 _DATASETS = {dataset.path: dataset for dataset in RESULTS.datasets}
+_BLOCK_VALUES = 4_000_000
 _INDEX_NAMES = {"genes": "gene", "seeds": "seed", "hairpins": "hairpin", "lines": "cell_line", "batches": "batch"}
 
 
@@ -110,8 +113,7 @@ class Results:
     @cached_property
     def record(self) -> dict[str, Any]:
         """The version, settings, input hashes, what was dropped or merged, and the course of training."""
-        self._require_open()
-        return hdf5.read_json(self.file, "record")
+        return json.loads(self.array("record"))
 
     @cached_property
     def scale(self) -> Scale:
@@ -148,9 +150,15 @@ class Results:
         if matrix not in (stored := [known.path for known in MATRICES if self.has(known.path)]):
             raise InputError(f"{self.path} has no matrix {matrix!r}. It has {', '.join(stored)}.")
         frame = self._matrix(matrix, None if lines is None else self.line_indices(lines))
-        if matrix in SCALED_EFFECTS:
-            return self.scale.invert(frame)
-        return frame * self.scale.unit if matrix in SCALED_SPREADS else frame
+        return self.scale.for_matrix(matrix).invert(frame)
+
+    def column_blocks(self, matrix: str) -> Iterator[pd.DataFrame]:
+        """A matrix as it is stored but transposed, a few genes or seeds at a time. There is at least one block."""
+        lines, columns = (self.labels(axis) for axis in _DATASETS[matrix].axes)
+        width = CHUNK[1] * max(1, _BLOCK_VALUES // (CHUNK[1] * len(lines)))
+        for start in range(0, max(1, len(columns)), width):
+            part = slice(start, start + width)
+            yield pd.DataFrame(self.array(matrix, np.s_[:, part]).T, columns[part], lines, copy=False)
 
     def line_indices(self, names: Sequence[str]) -> np.ndarray:
         """The rows that the named cell lines have in every matrix."""
@@ -169,7 +177,7 @@ class Results:
     def array(self, path: str, selection: Any = ()) -> Any:
         """A dataset of the file as it is stored, or a part of it."""
         self._require_open()
-        values = hdf5.read(self.file, path, selection)
+        values = read_checked(self.file, path, selection)
         return values.astype(bool) if _DATASETS[path].kind == "flag" else values
 
     def close(self) -> None:

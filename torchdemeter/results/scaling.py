@@ -1,6 +1,6 @@
 """The scale on which gene effects are reported."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
@@ -13,6 +13,10 @@ if TYPE_CHECKING:
     from torchdemeter.library.reagents import Library
 
 Effect = TypeVar("Effect", float, np.ndarray)
+
+# The matrices that are stored on the reported scale.
+_EFFECTS = ("gene_effect", "unshrunk_effect")
+_SPREADS = ("gene_effect_sd", "unshrunk_se")
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,12 @@ class Scale:
     def invert(self, effect: Effect) -> Effect:
         """From the reported scale to fold-change units."""
         return effect * self.unit + self.shift
+
+    def for_matrix(self, name: str) -> "Scale":
+        """The scale of one matrix of the results: an SD has no shift, and seeds and probabilities no scale."""
+        if name in _EFFECTS:
+            return self
+        return replace(self, shift=0.0) if name in _SPREADS else Scale()
 
 
 class WeightedAverage:

@@ -1,5 +1,6 @@
 """Writing `results.h5`, a block of cell lines at a time."""
 
+import json
 from collections.abc import Iterable
 from dataclasses import asdict
 from pathlib import Path
@@ -9,17 +10,15 @@ import h5py
 import numpy as np
 
 from torchdemeter.io import hdf5
+from torchdemeter.results.checksums import write_checked
 from torchdemeter.results.filters import filter_reasons, hairpin_counts
-from torchdemeter.results.layout import MATRICES, RESULTS, SCALED_EFFECTS, SCALED_SPREADS, TERMS
+from torchdemeter.results.layout import CHUNK, MATRICES, RESULTS, TERMS
 from torchdemeter.results.scaling import Scale, WeightedAverage
 from torchdemeter.stats.fdr import bayesian_fdr
 
 if TYPE_CHECKING:
     from torchdemeter.assays.screens import Screens
     from torchdemeter.library.controls import Controls
-
-# Tiles of 32 KiB, so that neither a line nor a gene costs much more to read than itself.
-CHUNK = (16, 512)
 
 
 def write_results(
@@ -40,13 +39,13 @@ def write_results(
     """
     kinds = {term.path: term.kind for term in TERMS}
     with hdf5.create(Path(path), RESULTS) as file:
-        hdf5.write_json(file, "record", record)
+        write_checked(file, "record", json.dumps(record, allow_nan=False))
         for name, values in terms.items():
-            hdf5.write(file, name, np.asarray(values, bool if kinds[name] == "flag" else np.float32))
+            write_checked(file, name, np.asarray(values, bool if kinds[name] == "flag" else np.float32))
         for name, value in asdict(scale).items():
-            hdf5.write(file, f"scale/{name}", value)
+            write_checked(file, f"scale/{name}", value)
         for name, values in _annotations(screens, controls, terms["hairpins/gene_efficacy"]).items():
-            hdf5.write(file, name, values)
+            write_checked(file, name, values)
         _write_matrices(file, (_reported(block, scale) for block in blocks))
 
 
@@ -76,9 +75,7 @@ def _annotations(screens: "Screens", controls: "Controls | None", gene_efficacy:
 
 def _reported(block: dict[str, np.ndarray], scale: Scale) -> dict[str, np.ndarray]:
     return {
-        **block,
-        **{name: scale.apply(block[name]) for name in SCALED_EFFECTS},
-        **{name: block[name] / scale.unit for name in SCALED_SPREADS},
+        **{name: scale.for_matrix(name).apply(values) for name, values in block.items()},
         "dependency_fdr": bayesian_fdr(1 - block["dependency_probability"], axis=1),
     }
 
@@ -103,9 +100,9 @@ def _write_matrices(file: h5py.File, blocks: Iterable[dict[str, np.ndarray]]) ->
         start = stop
     if start != lines:
         raise ValueError(f"the blocks hold {start} of {lines} lines")
-    hdf5.write(file, "genes/average_effect", average.value.astype(np.float32))
-    hdf5.write(file, "genes/n_lines", n_lines)
-    hdf5.write(file, "genes/n_dependent", n_dependent)
+    write_checked(file, "genes/average_effect", average.value.astype(np.float32))
+    write_checked(file, "genes/n_lines", n_lines)
+    write_checked(file, "genes/n_dependent", n_dependent)
 
 
 def _create_matrix(file: h5py.File, name: str) -> h5py.Dataset:

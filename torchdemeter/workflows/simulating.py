@@ -13,6 +13,7 @@ from torchdemeter.io.atomic import replacing_files
 from torchdemeter.io.csv_output import write_csv
 from torchdemeter.io.overwriting import claim_files
 from torchdemeter.io.schemas import Column, TableFormat
+from torchdemeter.library.genes import FAMILY_JOINER
 from torchdemeter.library.reagents import Library
 from torchdemeter.models.demeter.shapes import GENE_KINDS, SHAPES, invent_truth
 from torchdemeter.models.demeter.simulation import Truth, draw_batch, fitted_truth, without_gene_effects
@@ -141,8 +142,8 @@ def _draw(truth: Truth, kinds: np.ndarray, rng: np.random.Generator, missing: fl
     return Simulation(
         fold_changes=fold_changes,
         targets=_target_table(library),
-        positive=[member for gene in genes[truth.positive] for member in gene.split("&")],
-        negative=[member for gene in genes[truth.negative] for member in gene.split("&")],
+        positive=[member for gene in genes[truth.positive] for member in gene.split(FAMILY_JOINER)],
+        negative=[member for gene in genes[truth.negative] for member in gene.split(FAMILY_JOINER)],
         sequences=library.sequence_kind,
         gene_effect=pd.DataFrame(truth.gene_effect, lines, genes),
         gene_kind=pd.Series(kinds, genes, name="kind"),
@@ -161,7 +162,7 @@ def _target_table(library: Library) -> pd.DataFrame:
 
 
 def _family_members(symbol: str, gene: str) -> list[tuple[str, str]]:
-    symbols, ids = symbol.split("&"), gene.split("&")
+    symbols, ids = symbol.split(FAMILY_JOINER), gene.split(FAMILY_JOINER)
     return list(zip(symbols, ids, strict=True)) if len(symbols) == len(ids) else [(symbol, gene)]
 
 

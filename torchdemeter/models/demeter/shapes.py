@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from torchdemeter.library.reagents import Library
+from torchdemeter.library.seeds import seed_windows
 from torchdemeter.models.demeter.simulation import Truth
 
 Span = tuple[float, float]
@@ -101,7 +102,7 @@ def _invent_library(shape: Shape, rng: np.random.Generator) -> Library:
     targeting = rng.permutation(count)[: len(owners)]
     shared = targeting[rng.random(len(owners)) < SECOND_TARGET_SHARE]
     pairs = np.column_stack([np.r_[targeting, shared], np.r_[owners, rng.integers(shape.genes, size=len(shared))]])
-    windows = np.array([(sequence[10:17], sequence[11:18]) for sequence in sequences])
+    windows = seed_windows(sequences, "trc")
     seeds, indices = np.unique(windows, return_inverse=True)
     return Library(
         hairpins=sequences,

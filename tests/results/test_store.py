@@ -1,0 +1,90 @@
+import errno
+import tracemalloc
+
+import h5py
+import numpy as np
+import pytest
+
+from tests.results.made_up import MadeUp
+from torchdemeter.results.reader import Results
+
+
+@pytest.mark.parametrize("size", [1, 7, 16, 40])
+def test_stored_values_do_not_depend_on_the_block_size(tmp_path, size):
+    made = MadeUp(lines=[f"L{line:02}" for line in range(37)], paper=True)
+    results = made.write(tmp_path, made.blocks(size))
+    for name, values in made.matrices.items():
+        np.testing.assert_allclose(results.unscaled(name), values, atol=1e-6)
+    effect, weight = results.gene_effect, results.gene_effect_sd**-2
+    np.testing.assert_allclose(results.genes["average_effect"], (effect * weight).sum() / weight.sum(), rtol=1e-5)
+    assert results.genes["n_lines"].tolist() == [37, 36, 37, 37, 37, 37, 37]
+    assert results.genes["n_dependent"].tolist() == (results.dependency_probability > 0.5).sum().tolist()
+
+
+def test_direct_readers_see_the_reported_scale(tmp_path):
+    made = MadeUp(paper=True)
+    made.write(tmp_path).close()
+    expected = made.matrices.copy()
+    expected |= {name: (expected[name] - 0.25) / 2 for name in ("gene_effect", "unshrunk_effect")}
+    expected |= {name: expected[name] / 2 for name in ("gene_effect_sd", "unshrunk_se")}
+    with h5py.File(tmp_path / "results.h5") as file:
+        for name, values in expected.items():
+            np.testing.assert_array_equal(file[name], values)
+
+
+def test_fdr_is_taken_within_each_line(tmp_path):
+    made = MadeUp()
+    made.matrices["dependency_probability"][0] = [0.9, np.nan, 1, 0.5, 0.5, 0, 0.1]
+    fdr = made.write(tmp_path).dependency_fdr.iloc[0]
+    np.testing.assert_allclose(fdr, [0.05, np.nan, 0, 0.275, 0.275, 0.5, 0.4], atol=1e-6)
+
+
+def test_each_filtered_gene_has_its_reason(tmp_path):
+    genes = MadeUp().write(tmp_path).genes
+    assert genes.loc[genes["filtered"], "filter_reason"].to_dict() == {
+        "50": "fewer than 3 hairpins",
+        "51": "mean efficacy under 0.2",
+        "60": "summed efficacy under 1.5",
+    }
+
+
+def test_a_failed_write_leaves_the_old_results_whole(tmp_path):
+    made = MadeUp()
+    made.write(tmp_path).close()
+    before = (tmp_path / "results.h5").read_bytes()
+
+    def blocks():
+        yield next(made.blocks())
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    with pytest.raises(OSError, match="No space"):
+        made.write(tmp_path, blocks())
+    assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == {"results.h5": before}
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda blocks: blocks[:-1], "4 of 5 lines"),
+        (lambda blocks: blocks * 2, "does not fit"),
+        (lambda blocks: [{**block, "seed_effect": block["seed_effect"][:1]} for block in blocks], "does not fit"),
+    ],
+)
+def test_blocks_that_do_not_fill_the_matrices_are_not_saved(tmp_path, spoil, message):
+    made = MadeUp()
+    with pytest.raises(ValueError, match=message):
+        made.write(tmp_path, spoil(list(made.blocks())))
+    assert not list(tmp_path.iterdir())
+
+
+def test_memory_for_writing_does_not_grow_with_the_lines(tmp_path):
+    genes = {f"{gene:04}": ("G", [1]) for gene in range(1000)}
+    peaks = []
+    for lines in (64, 640):
+        made = MadeUp(lines=[f"L{line:03}" for line in range(lines)], genes=genes)
+        tracemalloc.start()
+        made.write(tmp_path, made.blocks(32)).close()
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert Results(tmp_path).gene_effect.shape == (640, 1000)
+    assert peaks[1] < 1.2 * peaks[0]

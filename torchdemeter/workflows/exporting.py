@@ -1,0 +1,35 @@
+"""Writing a run in the formats of other programs."""
+
+from contextlib import nullcontext
+from os import PathLike
+from pathlib import Path
+from typing import Literal
+
+from torchdemeter.errors import InputError
+from torchdemeter.io.atomic import replacing_files
+from torchdemeter.io.overwriting import claim_files
+from torchdemeter.results.exports import demeter2, depmap, h5ad
+from torchdemeter.results.reader import Results
+
+FORMATS = {"demeter2": demeter2, "depmap": depmap, "h5ad": h5ad}
+
+
+def export(
+    run: str | PathLike[str] | Results,
+    *,
+    format: Literal["demeter2", "depmap", "h5ad"],
+    out: str | PathLike[str],
+    overwrite: bool = False,
+) -> list[Path]:
+    """Write a run's results into the folder `out`, and return the files' paths.
+
+    The files appear only once all of them are whole. Files of the same names are replaced only with `overwrite`,
+    and others in the folder are left alone.
+    """
+    if format not in FORMATS:
+        raise InputError(f"There is no export format {format!r}. Choose one of {', '.join(FORMATS)}.")
+    with nullcontext(run) if isinstance(run, Results) else Results(run) as results:
+        paths = claim_files(Path(out), FORMATS[format].FILES, overwrite=overwrite)
+        with replacing_files(Path(out)) as staging:
+            FORMATS[format].write(results, staging)
+    return paths
