@@ -6,6 +6,7 @@ from difflib import get_close_matches
 import numpy as np
 
 from torchdemeter.errors import InputError
+from torchdemeter.library.genes import FAMILY_JOINER
 
 
 def release_label(gene: str, symbol: str) -> str:
@@ -23,7 +24,13 @@ def find_gene(name: str, genes: np.ndarray, symbols: np.ndarray, source: object)
     names = [
         (alias, index)
         for index, (gene, symbol) in enumerate(zip(genes, symbols, strict=True))
-        for alias in (gene, symbol, release_label(gene, symbol), *gene.split("&"), *symbol.split("&"))
+        for alias in (
+            gene,
+            symbol,
+            release_label(gene, symbol),
+            *gene.split(FAMILY_JOINER),
+            *symbol.split(FAMILY_JOINER),
+        )
     ]
     found = {index for alias, index in names if alias == name}
     found = found or {index for alias, index in names if alias.casefold() == name.casefold()}
