@@ -14,6 +14,7 @@ from torchdemeter.errors import InputError
 from torchdemeter.io.atomic import replacing
 from torchdemeter.io.schemas import Hdf5Format
 
+_CHECKSUMMED = ("v110", "v110")  # the oldest layout whose own structures all carry checksums
 _DTYPE_KINDS = {"text": "O", "float": "f", "integer": "iu", "flag": "iu"}
 
 
@@ -21,7 +22,7 @@ _DTYPE_KINDS = {"text": "O", "float": "f", "integer": "iu", "flag": "iu"}
 def create(path: Path, layout: Hdf5Format | None = None) -> Iterator[h5py.File]:
     """Yield a new file that replaces `path` on success. Without `layout` it is in another program's format."""
     # Through a Python file, a full disk is an ordinary OSError, and no lock is asked of a cluster file system.
-    with replacing(path) as partial, partial.open("w+b") as stream, h5py.File(stream, "w") as file:
+    with replacing(path) as partial, partial.open("w+b") as stream, h5py.File(stream, "w", libver=_CHECKSUMMED) as file:
         if layout:
             file.attrs.update(format=layout.name, format_version=layout.version)
         yield file

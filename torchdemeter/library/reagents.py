@@ -30,5 +30,11 @@ class Library:
         rows = np.repeat(np.arange(len(self.hairpins)), self.windows.shape[1])
         return self._incidence(rows, self.windows.ravel(), len(self.seeds))
 
+    @cached_property
+    def seed_codes(self) -> np.ndarray:
+        """[seeds]: each 7-mer as a number in base 4, with A, C, G and T as its digits."""
+        digits = str.maketrans("ACGT", "0123")
+        return np.array([int(seed.translate(digits), 4) for seed in self.seeds], np.int64)
+
     def _incidence(self, rows: np.ndarray, columns: np.ndarray, width: int) -> sparse.csr_array:
         return sparse.csr_array((np.ones(len(rows), np.float32), (rows, columns)), shape=(len(self.hairpins), width))

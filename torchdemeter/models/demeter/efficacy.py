@@ -1,0 +1,56 @@
+"""The learned prior of efficacies: a mixture of poor, middling and good hairpins."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from torchdemeter.stats.terms import Terms
+
+CLASS_MEANS, CLASS_SDS = (0.12, 0.48, 0.82), (0.1, 0.16, 0.12)
+EVEN_SHARES = (0.27, 0.42, 0.31)  # close to uniform on [0, 1]
+TRUST = 0.85  # the rest of the weight stays on even shares, which is what fixes the scale of the efficacies
+LEAST = 0.01
+
+
+@dataclass(frozen=True, eq=False)
+class Classes:
+    """A mixture of Gaussians for each hairpin. All are [classes, hairpins]."""
+
+    shares: Tensor
+    means: Tensor
+    variances: Tensor
+
+    def mean(self) -> Tensor:
+        return (self.shares * self.means).sum(0)
+
+    def variance(self) -> Tensor:
+        return (self.shares * (self.variances + (self.means - self.mean()) ** 2)).sum(0)
+
+
+class EfficacyPrior(Terms):
+    shares: Tensor
+
+    def __init__(self, device: torch.device) -> None:
+        super().__init__({}, device)
+        self.means, sds, self.even = torch.tensor([CLASS_MEANS, CLASS_SDS, EVEN_SHARES], device=device)[..., None]
+        self.variances = sds**2
+        self.declare("shares", "3 1", self.even)
+
+    def given(self, information: Tensor, moment: Tensor) -> Classes:
+        """Combine the prior with a Gaussian likelihood: its precision, and that times its mean."""
+        kept = 1 / (1 + information * self.variances)
+        estimate = moment / information.clamp_min(1e-6)
+        log_evidence = 0.5 * kept.log() - 0.5 * kept * information * (estimate - self.means) ** 2
+        weak = moment * self.means - 0.5 * information * self.means**2  # the same, safe from rounding
+        shares = (log_evidence.where(information > 0.1, weak) + self.shares.log()).softmax(0).clamp_min(1e-6)
+        return Classes(shares, ((self.means + self.variances * moment) * kept).clamp(0, 1), self.variances * kept)
+
+    def moments(self) -> tuple[Tensor, Tensor]:
+        prior = Classes(self.shares, self.means, self.variances)
+        return prior.mean(), prior.variance()
+
+    def learn(self, classes: Tensor, weight: Tensor) -> None:
+        """Step towards the classes' shares among hairpins, each weighted by how much is known of it."""
+        seen = (classes @ weight[:, None] + 10 * self.even) / (weight.sum() + 10)
+        self.shares = torch.lerp(self.even, seen, TRUST)

@@ -1,0 +1,110 @@
+"""Offset, scale, noise and signal of each screen, under priors learned from the other screens."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from torchdemeter.models.demeter.blocks import Block
+from torchdemeter.models.demeter.census import Census
+from torchdemeter.models.demeter.evidence import Evidence, row_sums
+from torchdemeter.models.demeter.module import Demeter2
+from torchdemeter.models.demeter.ranks import Ranks
+from torchdemeter.models.demeter.screen_terms import SLOPE_FLOOR, line_sums, regression_sums
+from torchdemeter.models.demeter.solver import Marginals, Solution
+from torchdemeter.stats.terms import Terms
+
+OFFSET_VARIANCE, SCALE_VARIANCE, SIGNAL_VARIANCE = 1.0, 0.3**2, 0.3**2  # between screens, before any are seen
+PRIOR_SCREENS = 2.0
+PRIOR_DEGREES = 10.0  # of a screen's noise variance
+LEAST_NOISE = 1e-4
+SIGNAL_GENES = 20.0
+
+
+class LearnedScreens(Terms):
+    offset_uncertainty: Tensor
+    scale_uncertainty: Tensor
+    signal_uncertainty: Tensor
+    batch_priors: Tensor
+    signal_prior: Tensor
+    means: Tensor
+    shared_variance: Tensor
+    mean_uncertainty: Tensor
+    level_variance: Tensor
+
+    def __init__(self, module: Demeter2) -> None:
+        super().__init__(module.sizes, module.in_batch.device)
+        self.declare("offset_uncertainty", "batches lines")
+        self.declare("scale_uncertainty", "batches lines")
+        self.declare("signal_uncertainty", "lines")
+        self.declare("batch_priors", "batches 5", 1.0)  # mean and variance of the offset, of the scale; the noise
+        self.declare("signal_prior", "", SIGNAL_VARIANCE)
+        # What the shared terms imply for each hairpin or gene, kept between their updates.
+        self.declare("means", "2 hairpins")  # on-target and off-target
+        self.declare("shared_variance", "hairpins")  # of the deviations, counted for each hairpin that shares them
+        self.declare("mean_uncertainty", "batches hairpins")  # of the fitted offsets
+        self.declare("level_variance", "genes")
+
+    def refit_scales(self, module: Demeter2, block: Block, weights: Sequence[Tensor]) -> None:
+        signal = module.screen_signal[block.lines]
+        mix = torch.stack([signal, torch.ones_like(signal)])
+        for part, weight in zip(block.parts, weights, strict=True):
+            place = (part.batch, block.lines)
+            diluted = weight / (weight * self.shared_variance[part.hairpins, None]).add_(1)
+            count, x, xx, y, xy = line_sums(regression_sums(module, part, diluted, self.means), mix, 0 * mix)
+            offset, offset_variance, scale, scale_variance, _ = self.batch_priors[part.batch]
+            count, y = count + 1 / offset_variance, y + offset / offset_variance
+            precision = xx + 1 / scale_variance - x**2 / count
+            scale = ((xy + scale / scale_variance - x * y / count) / precision).clamp_min(SLOPE_FLOOR)
+            module.screen_scale[place], module.screen_offset[place] = scale.float(), ((y - scale * x) / count).float()
+            self.scale_uncertainty[place] = (1 / precision).float()
+            self.offset_uncertainty[place] = (1 / count + (x / count) ** 2 / precision).float()
+
+    def refit_noise(
+        self, module: Demeter2, block: Block, solution: Solution, seen: Marginals, residuals: Sequence[Tensor], evidence: Evidence
+    ) -> None:
+        """Divide squared residuals by their degrees of freedom, which every fitted term takes a share of."""
+        absorbed = (solution.weight - seen.precision).div_(solution.weight.square().clamp_min_(1e-20))
+        for part, weight, residual in zip(block.parts, solution.noise_weights, residuals, strict=True):
+            place, rows = (part.batch, block.lines), part.hairpins
+            knockdown_weight = weight * module.screen_scale[place] ** 2
+            degrees = part.mask().addcmul_(knockdown_weight, part.narrow(absorbed), value=-1)
+            degrees *= knockdown_weight.mul_(-self.mean_uncertainty[part.batch, rows, None]).add_(1).clamp_min_(0)
+            squares = residual.square().mul_(weight)
+            entries = [row_sums(squares) * module.hairpin_noise[rows], row_sums(degrees)]
+            evidence.noise.index_add_(0, rows, torch.stack(entries, dim=1))
+            total = module.noise_variance[place] * squares.sum(0) + PRIOR_DEGREES * self.batch_priors[part.batch, 4]
+            module.noise_variance[place] = (total / (degrees.sum(0) + PRIOR_DEGREES)).clamp_min(LEAST_NOISE)
+
+    def refit_signal(self, module: Demeter2, lines: Tensor, weight: Tensor, score: Tensor) -> None:
+        """Regress a line's genes on their means. A gene counts once, however many hairpins it has, so in a small
+        library the signal stays near 1 instead of absorbing the line's own dependencies."""
+        signal, mean = module.screen_signal[lines], module.gene_mean
+        information, doubt = torch.stack([mean**2, self.level_variance]) @ weight / signal**2
+        genes = (mean**2 @ weight) ** 2 / (mean**4 @ weight.square()).clamp_min(1e-20)
+        prior = doubt + (1 + (SIGNAL_GENES / genes.clamp_min(0.1)) ** 2) / self.signal_prior
+        step = (mean @ score / signal + prior * (1 - signal)) / (information + prior)
+        module.screen_signal[lines] = (signal + step.clamp(-signal / 2, signal)).clamp_min(SLOPE_FLOOR)
+        self.signal_uncertainty[lines] = 1 / (information + prior)
+
+    def pool(self, module: Demeter2, census: Census, ranks: Ranks, *, normalise: bool) -> None:
+        """Gather the screens' terms from all ranks, and learn how much they vary."""
+        ranks.share_lines(
+            module.screen_offset, module.screen_scale, module.noise_variance, module.screen_signal,
+            self.offset_uncertainty, self.scale_uncertainty, self.signal_uncertainty,
+        )  # fmt: skip
+        screened = census.screened
+        count = screened.sum(1).clamp_min(1)
+        if normalise:
+            module.screen_signal /= module.screen_signal.mean()
+            module.screen_scale /= (module.screen_scale * screened).sum() / screened.sum()
+        priors = []
+        for term, uncertainty, start in (
+            (module.screen_offset, self.offset_uncertainty, OFFSET_VARIANCE),
+            (module.screen_scale, self.scale_uncertainty, SCALE_VARIANCE),
+        ):
+            mean = (term * screened).sum(1) / count
+            squares = (((term - mean[:, None]) ** 2 + uncertainty) * screened).sum(1)
+            priors += [mean, (squares + PRIOR_SCREENS * start) / (count + PRIOR_SCREENS)]
+        noise = ((module.noise_variance.log() * screened).sum(1) / count).exp()
+        self.batch_priors = torch.stack([*priors, noise], dim=1)

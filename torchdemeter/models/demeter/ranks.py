@@ -1,0 +1,42 @@
+"""How the processes of a `torch.distributed` job share the cell lines. One process is the plain case of it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+import torch.distributed as dist
+from torch import Tensor
+
+
+@dataclass(frozen=True)
+class Ranks:
+    rank: int = 0
+    size: int = 1
+
+    @classmethod
+    def current(cls) -> "Ranks":
+        return cls(dist.get_rank(), dist.get_world_size()) if dist.is_available() and dist.is_initialized() else cls()
+
+    @property
+    def writes(self) -> bool:
+        return self.rank == 0
+
+    def own(self, lines: np.ndarray) -> np.ndarray:
+        """Lines are dealt out in turn, so that every rank has a share of each batch and of each run of lines."""
+        return lines[lines % self.size == self.rank]
+
+    def total(self, tensor: Tensor) -> Tensor:
+        """Sum a contiguous tensor over the ranks, in place."""
+        if self.size > 1:
+            dist.all_reduce(tensor)
+        return tensor
+
+    def share_lines(self, *terms: Tensor) -> None:
+        """Give every rank the owner's value of terms whose last axis is the lines."""
+        if self.size > 1:
+            lines = terms[0].shape[-1]
+            owned = torch.arange(lines, device=terms[0].device) % self.size == self.rank
+            rows = [term.data.view(-1, lines) for term in terms]
+            shared = self.total(torch.cat(rows).where(owned, 0.0))
+            for mine, theirs in zip(rows, shared.split([len(row) for row in rows]), strict=True):
+                mine.copy_(theirs)

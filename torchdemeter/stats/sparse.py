@@ -1,0 +1,85 @@
+"""Products of a sparse matrix, or its transpose, with narrow dense ones."""
+
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+from torch.nn.functional import embedding_bag
+
+
+@dataclass(frozen=True, eq=False)
+class SparseMatrix:
+    """A matrix indexed by row and by column, whose entries are listed in row order.
+
+    `embedding_bag` is several times faster on a CPU than torch's sparse product, and is deterministic on a GPU.
+    """
+
+    rows: Tensor  # [entries]
+    columns: Tensor
+    values: Tensor
+    row_starts: Tensor  # [rows + 1]
+    column_order: Tensor  # the entries, sorted by column
+    column_rows: Tensor  # their rows
+    column_starts: Tensor
+
+    @classmethod
+    def build(cls, rows: Tensor, columns: Tensor, values: Tensor, shape: tuple[int, int]) -> "SparseMatrix":
+        order = rows.argsort(stable=True)
+        rows, columns = rows[order].int(), columns[order].int()
+        by_column = columns.argsort(stable=True)
+        return cls(
+            rows, columns, values[order], starts(rows, shape[0]),
+            by_column.int(), rows[by_column], starts(columns[by_column], shape[1]),
+        )  # fmt: skip
+
+    def scaled(self, by_entry: Tensor) -> "SparseMatrix":
+        return replace(self, values=self.values * by_entry)
+
+    def scaled_rows(self, by_row: Tensor) -> "SparseMatrix":
+        return self.scaled(by_row.index_select(0, self.rows))
+
+    def squared(self) -> "SparseMatrix":
+        return self.scaled(self.values)
+
+    def __matmul__(self, dense: Tensor) -> Tensor:
+        """[columns] or [columns, n] to [rows] or [rows, n]."""
+        return bag_sums(dense, self.columns, self.row_starts, self.values)
+
+    def transposed(self) -> "Transpose":
+        return Transpose(self.column_rows, self.column_starts, self.values.index_select(0, self.column_order))
+
+    def row_totals(self, by_entry: Tensor) -> Tensor:
+        return segment_sums(by_entry, self.row_starts)
+
+    def column_totals(self, by_entry: Tensor) -> Tensor:
+        return bag_sums(by_entry, self.column_order, self.column_starts)
+
+
+@dataclass(frozen=True, eq=False)
+class Transpose:
+    indices: Tensor
+    starts: Tensor
+    values: Tensor
+
+    def __matmul__(self, dense: Tensor) -> Tensor:
+        return bag_sums(dense, self.indices, self.starts, self.values)
+
+
+def starts(sorted_groups: Tensor, groups: int) -> Tensor:
+    """Return where each group begins, and where the last one ends."""
+    labels = torch.arange(groups + 1, device=sorted_groups.device, dtype=sorted_groups.dtype)
+    return torch.searchsorted(sorted_groups, labels, out_int32=True)
+
+
+def segment_sums(dense: Tensor, starts: Tensor) -> Tensor:
+    """Add up consecutive runs of rows."""
+    return bag_sums(dense, torch.arange(len(dense), device=dense.device, dtype=starts.dtype), starts)
+
+
+def bag_sums(dense: Tensor, indices: Tensor, starts: Tensor, weights: Tensor | None = None) -> Tensor:
+    """Add up the rows of `dense` that each run of `indices` names."""
+    table = dense if dense.ndim == 2 else dense[:, None]
+    sums = embedding_bag(
+        indices, table.contiguous(), starts, mode="sum", per_sample_weights=weights, include_last_offset=True
+    )
+    return sums if dense.ndim == 2 else sums[:, 0]
