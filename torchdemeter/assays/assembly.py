@@ -103,8 +103,8 @@ def _note_library(library: Library, targets: Targets, record: Record) -> None:
 
 
 def _note_similar_lines(lines: pd.Index, record: Record) -> None:
-    alike = lines.str.casefold().str.replace(r"[\W_]", "", regex=True).duplicated(keep=False)
-    record.note("Cell lines whose names differ only in case or punctuation are kept apart.", lines[alike])
+    alike = lines.str.casefold().str.replace(r"\.\d$|[\W_]", "", regex=True).duplicated(keep=False)
+    record.note("Cell lines whose names differ only in case, punctuation or a final .1 are kept apart.", lines[alike])
 
 
 def _seed_objection(screens: Screens, targets: Targets) -> str | None:

@@ -32,7 +32,13 @@ FOLD_CHANGES = TableFormat(
             "A sequence, or an id in the targets file. The first column, if no header names it.",
             aliases=("Barcode Sequence", *SEQUENCE_HEADERS, "reagent", *REAGENT_HEADERS),
         ),
-        Column("Description", "text", "Ignored.", required=False, aliases=("Gene ID", "Gene Symbol", *SYMBOL_HEADERS)),
+        Column(
+            "Description",
+            "text",
+            "Ignored.",
+            required=False,
+            aliases=("Gene ID", "Gene Symbol", *SYMBOL_HEADERS, "notes", "remarks", "comment", "comments"),
+        ),
     ),
     cells="a column of log2 fold changes for each cell line",
 )

@@ -26,6 +26,7 @@ class Header:
     separator: str
     rows_above_body: int
     lines_above_body: int  # more than the rows where a quoted cell holds a line end
+    label: int = 0  # the column of a matrix's row labels, unless a name says otherwise
     declared_rows: int | None = None  # a GCT file states its length
     annotations: range = range(0)  # a GCT file's columns that hold no values
 
@@ -51,7 +52,8 @@ class _Row:
 
     @property
     def holds_values(self) -> bool:
-        return bool(self.cells[0] and self.reach > 1 and _VALUE.fullmatch(self.cells[self.reach - 1]))
+        filled = [cell for cell in self.cells if cell]
+        return len(filled) > 1 and 2 * sum(bool(_VALUE.fullmatch(cell)) for cell in filled) >= len(filled)
 
 
 def find_header(text: str, layout: TableFormat, source: str) -> Header:
@@ -62,20 +64,26 @@ def find_header(text: str, layout: TableFormat, source: str) -> Header:
     if re.match(r"#1\.[23]\s", text) and "\t" in readings:
         return _gct_header(readings["\t"], source)
     widths = {separator: median_high(row.reach for row in rows) for separator, rows in readings.items()}
-    separators = sorted(readings, key=lambda separator: widths[separator] == 1)
+    separators = [separator for separator in readings if widths[separator] > 1] or [
+        max(readings, key=lambda separator: median_high(len(row.cells) for row in readings[separator]))
+    ]
     for separator in separators:
         rows = readings[separator]
         row = _matrix_header(rows, widths[separator]) if _is_plain_matrix(layout) else _named_header(rows, layout)
-        if row and (row.reach > 1 or widths[separator] > 1 or max(widths.values()) == 1 or separator == separators[-1]):
-            return Header(_names(row, rows, layout), separator, row.number, row.last_line)
+        if row:
+            body = [below for below in rows if below.number > row.number] or [row]
+            names = _names(row, body, layout)
+            return Header(names, separator, row.number, row.last_line, _label_column(names, body))
     separator = separators[0]
     if widths[separator] == 1 and is_list(layout):
-        return Header([layout.columns[0].name], "\t", 0, 0)
+        return Header([layout.columns[0].name], separator, 0, 0)
     widest = next(row for row in readings[separator] if row.reach >= widths[separator])
     raise _missing_columns(widest.cells, layout, source)
 
 
-def match_columns(names: list[str], layout: TableFormat, source: str, annotations: range = range(0)) -> Columns:
+def match_columns(
+    names: list[str], layout: TableFormat, source: str, label: int = 0, annotations: range = range(0)
+) -> Columns:
     """Assign a header's columns to the format's."""
     if len(names) > MAX_COLUMNS:
         raise InputError(
@@ -84,10 +92,10 @@ def match_columns(names: list[str], layout: TableFormat, source: str, annotation
         )
     matches = _matches(names, layout)
     named = {name: positions[0] for name, positions in matches.items()}
-    if layout.cells and names and 0 not in named.values():
-        named.setdefault(layout.columns[0].name, 0)
-    if not named and len(names) == 1 and is_list(layout):
-        named = {layout.columns[0].name: 0}
+    if layout.cells and names and label not in named.values():
+        named.setdefault(layout.columns[0].name, label)
+    if not named and is_list(layout) and names and not any(names[:-1]):
+        named = {layout.columns[0].name: len(names) - 1}
     if not named or any(column.required and column.name not in named for column in layout.columns):
         raise _missing_columns(names, layout, source)
     taken = {*named.values(), *annotations, *(i for positions in matches.values() for i in positions)}
@@ -145,31 +153,46 @@ def _matches(names: list[str], layout: TableFormat) -> dict[str, list[int]]:
 def _named_header(rows: list[_Row], layout: TableFormat) -> _Row | None:
     required = {column.name for column in layout.columns[bool(layout.cells) :] if column.required}
     counts = [len(found) * (required <= found.keys()) for found in (_matches(row.cells, layout) for row in rows)]
-    return rows[counts.index(max(counts))] if any(counts) else None
+    if any(counts):
+        return rows[counts.index(max(counts))]
+    # R and pandas write a list beside its row numbers, whose header is empty.
+    numbered = len(rows) > 1 and rows[0].reach == 2 and not rows[0].cells[0] and rows[1].cells[0].isdigit()
+    return rows[0] if numbered and is_list(layout) else None
 
 
 def _matrix_header(rows: list[_Row], width: int) -> _Row | None:
     """The first row that spans the table, or falls one cell short of it as R writes it."""
+    width = max(width, 2)  # most rows may hold a label and blanks
     for row, below in zip(rows, [*rows[1:], None], strict=True):
-        above_values = below is None or below.holds_values
+        above_values = bool(below and below.cells[0] and below.holds_values)
         if row.cells[0].startswith("#") and not above_values:
             continue
-        if width > 1 and (row.reach >= width or (row.reach == width - 1 and above_values)):
+        if row.reach >= width or (row.reach == width - 1 and above_values):
             filled = [cell for cell in row.cells[1:] if cell and cell not in MISSING]
             return None if row.cells[0] and filled and all(map(_FRACTION.fullmatch, filled)) else row
     return None
 
 
-def _names(header: _Row, rows: list[_Row], layout: TableFormat) -> list[str]:
-    body = [row for row in rows if row.number > header.number] or [header]
+def _names(header: _Row, body: list[_Row], layout: TableFormat) -> list[str]:
     names = header.cells
     width = median_high(len(row.cells) for row in body)
     # R leaves out the name of the column of row names. A separator at the end of each row is something else.
     one_short = width == len(names) + 1 and 2 * sum(row.reach == width for row in body) > len(body)
     starts_with_label = layout.cells and 0 in _matches(names, layout).get(layout.columns[0].name, ())
-    if one_short and names[0] and not starts_with_label:
+    if one_short and names[0] and names[-1] and not starts_with_label:
         return ["", *names]
     return names + [""] * (width - len(names))
+
+
+def _label_column(names: list[str], body: list[_Row]) -> int:
+    """The first filled column, unless it holds numbers and a column without a name holds text."""
+    unnamed = [i for i, name in enumerate(names) if not name]
+    first = min(next(i for i, cell in enumerate(row.cells) if cell) for row in body)
+    first = next((i for i, name in enumerate(names[:first]) if name), min(first, len(names) - 1))
+    for i in (first, *unnamed):
+        if any(i < len(row.cells) and not _VALUE.fullmatch(row.cells[i]) for row in body):
+            return i
+    return first
 
 
 def _gct_header(rows: list[_Row], source: str) -> Header:
@@ -181,7 +204,7 @@ def _gct_header(rows: list[_Row], source: str) -> Header:
     if len(names) != 1 + n_annotations + n_columns or len(rows) < 3 + n_annotation_rows:
         raise InputError(f"{source}, row 3: the header does not have the size that row 2 states. Correct one of them.")
     last = rows[2 + n_annotation_rows]
-    return Header(names, "\t", last.number, last.last_line, n_rows, range(1, 1 + n_annotations))
+    return Header(names, "\t", last.number, last.last_line, 0, n_rows, range(1, 1 + n_annotations))
 
 
 def _missing_columns(names: list[str], layout: TableFormat, source: str) -> InputError:

@@ -23,7 +23,7 @@ MAX_WORKBOOK_BYTES = 256 << 20
 MAX_WORKBOOK_CELLS = 10_000_000
 # Tables shrink about tenfold. Past the allowance, a file that grows more than this is taken for a bomb.
 MAX_EXPANSION = 100
-EXPANSION_ALLOWANCE = 32 << 20
+EXPANSION_ALLOWANCE = 4 << 20
 
 
 def read_sheets(path: Path) -> dict[str, Iterator[str]]:
@@ -36,7 +36,7 @@ def read_sheets(path: Path) -> dict[str, Iterator[str]]:
         magic = file.read(4)
     if magic == b"PK\x03\x04":
         return _workbook_sheets(path, size)
-    return {"": _text_blocks(path, size, zipped=magic.startswith(b"\x1f\x8b"))}
+    return {"": _text_blocks(path, zipped=magic.startswith(b"\x1f\x8b"))}
 
 
 def cell_text(value: Any) -> str:
@@ -48,9 +48,9 @@ def cell_text(value: Any) -> str:
     return "" if value is None else str(value)
 
 
-def _text_blocks(path: Path, size: int, *, zipped: bool) -> Iterator[str]:
+def _text_blocks(path: Path, *, zipped: bool) -> Iterator[str]:
     # Bytes that are not UTF-8 become U+FFFD, which the table reader refuses in the cells that it uses.
-    pieces, _ = webencodings.iter_decode(_byte_blocks(path, size, zipped=zipped), "utf-8", errors="replace")
+    pieces, _ = webencodings.iter_decode(_byte_blocks(path, zipped=zipped), "utf-8", errors="replace")
     line_ends = io.IncrementalNewlineDecoder(None, translate=True)
     rest = ""
     for piece in pieces:
@@ -69,11 +69,11 @@ def _text_blocks(path: Path, size: int, *, zipped: bool) -> Iterator[str]:
         yield rest if rest.endswith("\n") else rest + "\n"
 
 
-def _byte_blocks(path: Path, size: int, *, zipped: bool) -> Iterator[bytes]:
+def _byte_blocks(path: Path, *, zipped: bool) -> Iterator[bytes]:
     try:
-        with gzip.open(path) if zipped else path.open("rb") as file:
+        with path.open("rb") as stored, gzip.open(stored) if zipped else stored as file:
             for block in iter(partial(file.read, BLOCK_BYTES), b""):
-                _check_size(path, file.tell(), MAX_BYTES, stored=size)
+                _check_size(path, file.tell(), MAX_BYTES, stored=stored.tell())
                 yield block
     except (EOFError, gzip.BadGzipFile, zlib.error) as error:
         raise InputError(f"{path} is a damaged or cut-off gzip file ({error}). Copy it again.") from error

@@ -3,10 +3,12 @@
 import hashlib
 import os
 import re
+import unicodedata
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -21,7 +23,7 @@ from torchdemeter.io.rows import read_rows
 from torchdemeter.io.schemas import Kind, TableFormat
 from torchdemeter.io.sheets import cell_text, read_sheets
 
-Source = str | os.PathLike[str] | pd.DataFrame
+Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame
 
 _FLAGS = dict.fromkeys(("true", "t", "yes", "y", "x", "1"), True) | dict.fromkeys(
     ("false", "f", "no", "n", "0", ""), False
@@ -80,7 +82,7 @@ def _choose_sheet(path: Path, layout: TableFormat) -> tuple[Header, Columns, Ite
         text = next(blocks, "")
         try:
             header = find_header(text, layout, str(path))
-            columns = match_columns(header.names, layout, str(path), header.annotations)
+            columns = match_columns(header.names, layout, str(path), header.label, header.annotations)
         except InputError as refusal:
             refusals.append((len(text), refusal))
         else:
@@ -144,11 +146,8 @@ class _Cells:
                 )
         for name, i in self._columns.named.items():
             self._named[name].append(self._convert(block, i, self._kinds[name], rows))
-        cells = np.empty((len(self._cell_names), len(rows)), self._dtype)
         with np.errstate(over="ignore"):
-            for values, i in zip(cells, self._columns.cells, strict=True):
-                values[:] = self._convert(block, i, "float", rows)
-        self._cells.append(cells)
+            self._cells.append(self._matrix(block, rows))
         self._rows.append(rows)
 
     def finish(self, sha256: str = "") -> Table:
@@ -159,9 +158,27 @@ class _Cells:
         cells = np.concatenate(self._cells, axis=1) if len(self._cells) > 1 else self._cells[0]
         if not sha256:
             digest = hashlib.sha256(repr([part.tolist() for part in (self._cell_names, *named.values())]).encode())
-            digest.update(cells.tobytes() if cells.size == 0 else cells.data)
+            digest.update(cells.ravel().data)
             sha256 = digest.hexdigest()
         return Table(self._source, sha256, np.concatenate(self._rows), named, self._cell_names, cells)
+
+    def _matrix(self, block: list[pa.Array | np.ndarray], rows: np.ndarray) -> np.ndarray:
+        columns = [block[i] for i in self._columns.cells]
+        cells = np.empty((len(columns), len(rows)), self._dtype)
+        spelled = []
+        for i, column in enumerate(columns):
+            if isinstance(column, np.ndarray):
+                cells[i] = column
+            else:
+                spelled.append(i)
+
+        def place(index: int) -> str:
+            return _place(self._source, rows[index % len(rows)], self._cell_names[spelled[index // len(rows)]])
+
+        if spelled:  # in one call, since a block of a wide table has thousands of short columns
+            text = pa.concat_arrays([columns[i] for i in spelled])
+            cells[spelled] = self._numbers.convert(text, place).reshape(len(spelled), -1)
+        return cells
 
     def _convert(self, block: list[pa.Array | np.ndarray], i: int, kind: Kind, rows: np.ndarray) -> np.ndarray:
         def place(index: int) -> str:
@@ -194,7 +211,11 @@ def _text(cells: pa.Array, place: Callable[[int], str]) -> np.ndarray:
     ):
         if (index := pc.index(pc.match_substring(text, mark), True).as_py()) >= 0:
             raise InputError(f"{place(index)}: {text[index].as_py()[:40]!r} {complaint}")
-    return text.to_numpy(zero_copy_only=False)
+    # The apostrophe that keeps a spreadsheet from taking a label for a formula is no part of the label.
+    labels = pc.replace_substring_regex(text, r"^'([=+@-])", r"\1").to_numpy(zero_copy_only=False)
+    for index in pc.indices_nonzero(pc.invert(pc.string_is_ascii(text))).to_pylist():
+        labels[index] = unicodedata.normalize("NFC", labels[index])  # macOS stores accents as separate characters
+    return labels
 
 
 def _place(source: str, row: int, column: str) -> str:

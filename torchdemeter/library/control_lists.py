@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable
 from itertools import product
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -16,7 +17,7 @@ from torchdemeter.library.genes import FAMILY_JOINER, dates_among, gene_ids, spe
 from torchdemeter.library.reagents import Library
 from torchdemeter.library.targets import ID_HEADERS, SYMBOL_HEADERS
 
-GeneList = Source | Iterable[str | int]
+GeneList: TypeAlias = Source | Iterable[str | int]
 
 
 def _list_format(role: str, meaning: str, *headers: str) -> TableFormat:
@@ -54,7 +55,7 @@ def match_controls(positive: GeneList, negative: GeneList, library: Library, rec
         found.append(_match(table, index, library, record))
     if both := sorted({found[0][member] for member in found[0].keys() & found[1].keys()}):
         raise InputError(
-            f"{tables[0].source} and {tables[1].source} both list {some(both)}. "
+            f"{tables[0].source} and {tables[1].source} both list {some(both, 20)}. "
             "A gene cannot be a positive and a negative control; remove it from one list."
         )
     genes = [{gene for gene, _ in members} for members in found]

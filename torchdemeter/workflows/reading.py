@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Mapping
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import h5py
 import numpy as np
@@ -24,7 +24,7 @@ from torchdemeter.library.controls import Controls
 from torchdemeter.library.seeds import check_kind
 from torchdemeter.library.targets import read_targets
 
-Inputs = Source | Iterable[Source] | Mapping[str, Source]
+Inputs: TypeAlias = Source | Iterable[Source] | Mapping[str, Source]
 
 
 def read_screens(inputs: Inputs, *, targets: Source | None = None, sequences: str | None = None) -> Screens:
@@ -94,8 +94,9 @@ def _named(inputs: Inputs) -> dict[str, Source]:
         matrices = {str(name): source for name, source in inputs.items()}
     else:
         single = isinstance(inputs, str | os.PathLike | pd.DataFrame | np.ndarray) or not isinstance(inputs, Iterable)
+        sources: Any = [inputs] if single else inputs
         matrices = {}
-        for number, source in enumerate([inputs] if single else inputs, 1):  # type: ignore[arg-type]
+        for number, source in enumerate(sources, 1):
             name = f"batch_{number}"
             if isinstance(source, str | os.PathLike):
                 name = re.sub(r"\.\w+(\.gz)?$", "", Path(source).name)
