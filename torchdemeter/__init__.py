@@ -8,6 +8,7 @@ __version__ = "0.1.0"
 # Imported on first use, so that `--help` and reading a run do not wait for torch.
 _HOMES = {
     "InputError": "errors",
+    "Interrupted": "errors",
     "Run": "workflows.runs",
     "Screens": "assays.screens",
     "Settings": "models.demeter.settings",

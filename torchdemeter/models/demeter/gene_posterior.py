@@ -7,9 +7,10 @@ import torch
 from torch import Tensor
 
 from torchdemeter.models.demeter.fixed_priors import FixedPriors
-from torchdemeter.models.demeter.gene_prior import SPREAD_SCATTER, GenePrior, likelihood
+from torchdemeter.models.demeter.gene_prior import SPREAD_SCATTER, GenePrior
 from torchdemeter.models.demeter.learned_priors import LearnedPriors
 from torchdemeter.models.demeter.rare_dependencies import DeviationTables
+from torchdemeter.stats.mixtures import likelihood
 from torchdemeter.stats.terms import Terms
 
 Genes = Tensor | slice

@@ -6,6 +6,7 @@ Effects are in units of the typical screen's SD.
 import torch
 from torch import Tensor
 
+from torchdemeter.stats.mixtures import half_normals, normalised, reweighted
 from torchdemeter.stats.terms import Terms
 
 LEVELS = [0.25 * float(torch.tensor(0.2 * step).sinh()) for step in range(-24, 21)]  # finest near 0; -15 to 7
@@ -40,16 +41,14 @@ class GenePrior(Terms):
         )
         self.share, self.depth = kinds.T
         self.cells = torch.gradient(self.levels)[0]
-        signed = torch.cat([-widths, widths])[:, None]
-        side = (1 + (self.levels * signed).sign()) / 2
-        self.level_basis = _normalised(side * self.cells * (-0.5 * (self.levels / signed) ** 2).exp())
+        self.level_basis = half_normals(self.levels, widths)
         centre = (rules[:, :1] + rules[:, 1:] * self.levels.abs()).clamp_max(SPREADS[-1])
-        self.rule_basis = _normalised((-0.5 * ((self.spreads / centre[..., None]).log() / SPREAD_SCATTER) ** 2).exp())
+        self.rule_basis = normalised((-0.5 * ((self.spreads / centre[..., None]).log() / SPREAD_SCATTER) ** 2).exp())
         self.shifts = _interpolation(self.levels, self.levels + (self.share * self.depth)[:, None])
         level_start = torch.cat([(widths < 3) + 0.05, 1 / (1 + (widths / 0.2) ** 2)])
         rule_start = (-((rules[:, 0] / 0.1).log() ** 2) - ((rules[:, 1] - 0.2) / 0.2) ** 2).exp()
         outlier_start = torch.where(self.share > 0, torch.where(self.depth < 0, 0.003, 0.001), 1.0)
-        self.starts = [_normalised(start) for start in (level_start, rule_start, outlier_start)]
+        self.starts = [normalised(start) for start in (level_start, rule_start, outlier_start)]
         for name, start in zip(("level_weights", "rule_weights", "outlier_weights"), self.starts, strict=True):
             self.declare(name, str(len(start)), start)
 
@@ -61,7 +60,7 @@ class GenePrior(Terms):
     def posterior(self, by_level: Tensor, by_shape: Tensor) -> tuple[Tensor, Tensor]:
         """Turn the likelihoods [genes, levels] and [genes, shapes] into posterior probabilities."""
         table = self.table()
-        return _normalised(by_level * (by_shape @ table.T)), _normalised(by_shape * (by_level @ table))
+        return normalised(by_level * (by_shape @ table.T)), normalised(by_shape * (by_level @ table))
 
     def learn(self, by_level: Tensor, by_shape: Tensor, iterations: int) -> None:
         """Raise the marginal likelihood of all genes, by expectation-maximisation."""
@@ -78,17 +77,7 @@ class GenePrior(Terms):
             )
             weights = (self.level_weights, self.rule_weights, self.outlier_weights)
             for weight, ratio, start in zip(weights, gains, self.starts, strict=True):
-                weight.copy_(_normalised(weight * ratio + PRIOR_GENES * start))
-
-
-def likelihood(log_likelihood: Tensor) -> Tensor:
-    """Scale each row to a peak of 1. The floor keeps products of these clear of slow, subnormal numbers."""
-    return (log_likelihood - log_likelihood.amax(-1, keepdim=True)).clamp_min_(-30).exp_()
-
-
-def _normalised(weights: Tensor) -> Tensor:
-    shares = weights / weights.sum(-1, keepdim=True)
-    return shares.where(shares > 1e-12, 0.0)
+                weight.copy_(reweighted(weight, ratio, PRIOR_GENES * start))
 
 
 def _interpolation(grid: Tensor, points: Tensor) -> Tensor:

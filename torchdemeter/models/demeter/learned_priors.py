@@ -16,13 +16,14 @@ from torchdemeter.models.demeter.census import Census
 from torchdemeter.models.demeter.efficacy import LEAST, Classes, EfficacyPrior
 from torchdemeter.models.demeter.evidence import Evidence, deviation_scores
 from torchdemeter.models.demeter.gene_levels import GeneLevels
-from torchdemeter.models.demeter.gene_prior import GenePrior, likelihood
+from torchdemeter.models.demeter.gene_prior import GenePrior
 from torchdemeter.models.demeter.learned_screens import LearnedScreens
 from torchdemeter.models.demeter.module import Demeter2
 from torchdemeter.models.demeter.offsets import HairpinOffsets
 from torchdemeter.models.demeter.ranks import Ranks
 from torchdemeter.models.demeter.solver import Solution, marginals
 from torchdemeter.stats.seed_regression import SeedRegression
+from torchdemeter.stats.mixtures import likelihood
 from torchdemeter.stats.terms import Terms
 from torchdemeter.stats.variances import shrink_variances, spread_log_likelihood
 

@@ -1,0 +1,42 @@
+"""Messages on standard error, and the exit status."""
+
+import logging
+import signal
+import sys
+from collections.abc import Callable
+
+from torchdemeter.errors import InputError, Interrupted
+
+
+def exit_status(program: str, run: Callable[[], object]) -> int:
+    """Run a command. The status is 2 for bad input, 1 when the system fails it, and 128 plus a signal's number."""
+    logger, handler = logging.getLogger("torchdemeter"), logging.StreamHandler()
+    level = logger.level
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    before = signal.signal(signal.SIGTERM, _interrupt)  # an exception removes what is half written
+    try:
+        run()
+    except InputError as error:
+        return _fail(f"{program}: {error}", 2)
+    except Interrupted as stop:
+        return _fail(f"{program}: {stop}", stop.code)
+    except KeyboardInterrupt:
+        return _fail(f"{program}: stopped.", 128 + signal.SIGINT)
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        return _fail(f"{program}: {place}{error.strerror or error}. Earlier files are as they were.", 1)
+    finally:
+        signal.signal(signal.SIGTERM, before)
+        logger.removeHandler(handler)
+        logger.setLevel(level)
+    return 0
+
+
+def _interrupt(number: int, _: object) -> None:
+    raise Interrupted(number)
+
+
+def _fail(message: str, status: int) -> int:
+    print(message, file=sys.stderr)
+    return status

@@ -1,0 +1,36 @@
+"""The `torchdemeter` command.
+
+Each subcommand is a module here with `add_arguments(parser)` and `run(arguments)`. Only the chosen one is
+imported, and it imports numpy and torch only in `run`, so that `--help` is immediate.
+"""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from torchdemeter import __version__
+from torchdemeter.cli.exits import exit_status
+
+COMMANDS = {
+    "demo": "simulate a screen, fit it, and show the top dependencies",
+    "fit": "estimate gene effects from hairpin fold changes (DEMETER2)",
+    "export": "write a run in the formats of other programs",
+    "pack": "check fold changes and store them in one HDF5 file",
+    "simulate": "draw screens with a known truth",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    parser = argparse.ArgumentParser(prog="torchdemeter", description="Gene dependencies from RNAi screens.")
+    parser.add_argument("--version", action="version", version=f"torchdemeter {__version__}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
+        if words[:1] == [name]:
+            module = import_module(f"torchdemeter.cli.{name}")
+            module.add_arguments(command)
+            command.set_defaults(run=module.run)
+    arguments = parser.parse_args(words or ["--help"])
+    return exit_status("torchdemeter", lambda: arguments.run(arguments))
