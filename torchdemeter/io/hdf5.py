@@ -1,6 +1,7 @@
 """Versioned HDF5 files: written atomically, and checked against their format when opened."""
 
 import json
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,7 +16,7 @@ from torchdemeter.io.atomic import replacing
 from torchdemeter.io.schemas import Hdf5Format
 
 _CHECKSUMMED = ("v110", "v110")  # the oldest layout whose own structures all carry checksums
-_DTYPE_KINDS = {"text": "O", "float": "f", "integer": "iu", "flag": "iu"}
+_DTYPE_KINDS = {"text": "S", "float": "f", "integer": "iu", "flag": "iu"}
 
 
 @contextmanager
@@ -24,7 +25,7 @@ def create(path: Path, layout: Hdf5Format | None = None) -> Iterator[h5py.File]:
     # Through a Python file, a full disk is an ordinary OSError, and no lock is asked of a cluster file system.
     with replacing(path) as partial, partial.open("w+b") as stream, h5py.File(stream, "w", libver=_CHECKSUMMED) as file:
         if layout:
-            file.attrs.update(format=layout.name, format_version=layout.version)
+            file.attrs.update(format=np.bytes_(layout.name), format_version=layout.version)
         yield file
         if layout:
             _check_datasets(file, layout)
@@ -36,7 +37,7 @@ def open_checked(path: Path, layout: Hdf5Format) -> h5py.File:
         raise InputError(f"{path}: no such file.")
     with damage_reported(path):
         file = h5py.File(path, "r", locking=False)
-        if file.attrs.get("format") != layout.name:
+        if file.attrs.get("format") != layout.name.encode():
             raise InputError(f"{path} is not a {layout.name} file.")
         version = int(file.attrs["format_version"])
         if version > layout.version:
@@ -60,20 +61,30 @@ def damage_reported(path: Path | str) -> Iterator[None]:
 
 
 def write(group: h5py.Group, path: str, values: ArrayLike) -> None:
-    """Store a small array: text as variable-length UTF-8, flags as 0 and 1, numbers with a checksum."""
+    """Store a small array with a checksum: flags as 0 and 1, and text as UTF-8.
+
+    Text has a fixed length, because HDF5 keeps other text in a heap that no checksum covers.
+    """
     array = np.asarray(values)
-    if array.dtype.kind in "OUT":
-        group.create_dataset(path, data=array.astype(object), dtype=h5py.string_dtype())
-    else:
-        array = array.astype(np.uint8) if array.dtype == bool else array
-        group.create_dataset(path, data=array, fletcher32=array.ndim > 0 and array.size > 0)
+    text = array.dtype.kind in "OUT"
+    if text:
+        array = np.array([str(item).encode() for item in array.flat], bytes).reshape(array.shape)
+        array = array.view(h5py.string_dtype(length=array.itemsize))
+    elif array.dtype == bool:
+        array = array.astype(np.uint8)
+    if array.ndim and array.size:
+        group.create_dataset(path, data=array, fletcher32=True, compression=1 if text else None)
+    else:  # HDF5's own checksum needs chunks
+        group.create_dataset(path, data=array).attrs["crc32"] = np.uint32(zlib.crc32(array.tobytes()))
 
 
 def read(group: h5py.Group, path: str, selection: Any = ()) -> Any:
     """Return a dataset, or a part of it; text comes back as `str` objects."""
     with damage_reported(group.file.filename):
         dataset = group[path]
-        return (dataset.asstr() if dataset.dtype.kind == "O" else dataset)[selection]
+        if dataset.shape == () and zlib.crc32(dataset[...].tobytes()) != dataset.attrs["crc32"]:
+            raise ValueError(f"{path} does not match its checksum")
+        return (dataset.asstr() if dataset.dtype.kind == "S" else dataset)[selection]
 
 
 def write_json(group: h5py.Group, path: str, value: Any) -> None:

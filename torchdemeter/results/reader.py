@@ -11,7 +11,6 @@ import pandas as pd
 
 from torchdemeter.errors import InputError
 from torchdemeter.io import hdf5
-from torchdemeter.results.checksums import read_checked
 from torchdemeter.results.layout import CHUNK, GENE_MATRICES, MATRICES, RESULTS
 from torchdemeter.results.locations import find_results
 from torchdemeter.results.lookup import find_gene, find_lines
@@ -177,7 +176,7 @@ class Results:
     def array(self, path: str, selection: Any = ()) -> Any:
         """A dataset of the file as it is stored, or a part of it."""
         self._require_open()
-        values = read_checked(self.file, path, selection)
+        values = hdf5.read(self.file, path, selection)
         return values.astype(bool) if _DATASETS[path].kind == "flag" else values
 
     def close(self) -> None:

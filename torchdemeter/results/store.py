@@ -1,6 +1,5 @@
 """Writing `results.h5`, a block of cell lines at a time."""
 
-import json
 from collections.abc import Iterable
 from dataclasses import asdict
 from pathlib import Path
@@ -10,7 +9,6 @@ import h5py
 import numpy as np
 
 from torchdemeter.io import hdf5
-from torchdemeter.results.checksums import write_checked
 from torchdemeter.results.filters import filter_reasons, hairpin_counts
 from torchdemeter.results.layout import CHUNK, MATRICES, RESULTS, TERMS
 from torchdemeter.results.scaling import Scale, WeightedAverage
@@ -39,13 +37,13 @@ def write_results(
     """
     kinds = {term.path: term.kind for term in TERMS}
     with hdf5.create(Path(path), RESULTS) as file:
-        write_checked(file, "record", json.dumps(record, allow_nan=False))
+        hdf5.write_json(file, "record", record)
         for name, values in terms.items():
-            write_checked(file, name, np.asarray(values, bool if kinds[name] == "flag" else np.float32))
+            hdf5.write(file, name, np.asarray(values, bool if kinds[name] == "flag" else np.float32))
         for name, value in asdict(scale).items():
-            write_checked(file, f"scale/{name}", value)
+            hdf5.write(file, f"scale/{name}", value)
         for name, values in _annotations(screens, controls, terms["hairpins/gene_efficacy"]).items():
-            write_checked(file, name, values)
+            hdf5.write(file, name, values)
         _write_matrices(file, (_reported(block, scale) for block in blocks))
 
 
@@ -100,9 +98,9 @@ def _write_matrices(file: h5py.File, blocks: Iterable[dict[str, np.ndarray]]) ->
         start = stop
     if start != lines:
         raise ValueError(f"the blocks hold {start} of {lines} lines")
-    write_checked(file, "genes/average_effect", average.value.astype(np.float32))
-    write_checked(file, "genes/n_lines", n_lines)
-    write_checked(file, "genes/n_dependent", n_dependent)
+    hdf5.write(file, "genes/average_effect", average.value.astype(np.float32))
+    hdf5.write(file, "genes/n_lines", n_lines)
+    hdf5.write(file, "genes/n_dependent", n_dependent)
 
 
 def _create_matrix(file: h5py.File, name: str) -> h5py.Dataset:

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterator
 from pathlib import Path
 
+import h5py
 import numpy as np
 import pandas as pd
 
@@ -52,8 +53,8 @@ def write(results: Results, folder: Path) -> None:
         write_csv(folder / f"{matrix}.csv", _release_blocks(results, matrix, labels))
         with hdf5.create(folder / f"{matrix}.hdf5", MATRIX_HDF5) as file:
             file.attrs["units"] = "probability" if matrix == "dependency_probability" else results.units
-            hdf5.write(file, "dim_0", results.array("lines/id"))
-            hdf5.write(file, "dim_1", labels.to_numpy(object))
+            file.create_dataset("dim_0", data=results.array("lines/id"), dtype=h5py.string_dtype())
+            file.create_dataset("dim_1", data=labels.to_numpy(object), dtype=h5py.string_dtype())
             data = file.create_dataset("data", (len(results.lines), len(labels)), np.float32)
             start = 0
             for block in _release_blocks(results, matrix, labels):
