@@ -3,8 +3,10 @@
 import csv
 import io
 import re
+from collections import Counter
+from collections.abc import Collection
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
 from statistics import median_high
 
@@ -38,6 +40,7 @@ class Columns:
     named: dict[str, int]  # by the format's name
     cells: list[int]  # a matrix's columns of values
     unnamed: list[int]  # in a matrix, these must be empty
+    ignored: list[int] = field(default_factory=list)  # a matrix's columns that were not asked for
 
 
 @dataclass(frozen=True)
@@ -112,6 +115,25 @@ def match_columns(
                 "Give each column its own name, or merge them."
             )
     return columns
+
+
+def select_cells(names: list[str], columns: Columns, wanted: Collection[str] | None) -> tuple[list[str], Columns]:
+    """Keep those of a matrix's columns that are wanted, and spell their headers as they were asked for.
+
+    Case is ignored where that leaves one column for one name.
+    """
+    if wanted is None:
+        return names, columns
+    exact = set(wanted)
+    spare = [i for i in columns.cells if names[i] not in exact]
+    missing = exact - {names[i] for i in columns.cells}
+    asked, offered = Counter(name.casefold() for name in missing), Counter(names[i].casefold() for i in spare)
+    folded = {name.casefold(): name for name in missing if asked[name.casefold()] == offered[name.casefold()] == 1}
+    spelled = list(names)
+    for i in spare:
+        spelled[i] = folded.get(names[i].casefold(), names[i])
+    cells = [i for i in columns.cells if spelled[i] in exact]
+    return spelled, Columns(columns.named, cells, [], [i for i in spare if spelled[i] not in exact])
 
 
 def is_list(layout: TableFormat) -> bool:

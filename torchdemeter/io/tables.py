@@ -4,7 +4,7 @@ import hashlib
 import os
 import re
 import unicodedata
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -17,7 +17,7 @@ import pyarrow.compute as pc
 from numpy.typing import DTypeLike
 
 from torchdemeter.errors import InputError
-from torchdemeter.io.headers import Columns, Header, find_header, is_list, match_columns
+from torchdemeter.io.headers import Columns, Header, find_header, is_list, match_columns, select_cells
 from torchdemeter.io.numbers import NumberReader
 from torchdemeter.io.rows import read_rows
 from torchdemeter.io.schemas import Kind, TableFormat
@@ -38,32 +38,42 @@ class Table:
     columns: dict[str, np.ndarray]  # those of the format that are present; blank text is ""
     cell_names: np.ndarray  # the headers of a matrix's other columns
     cells: np.ndarray  # [cell_names, rows]; NaN is missing
+    ignored: tuple[str, ...] = ()  # the headers of a matrix's columns that were not asked for
 
     def place(self, row: int, cell_column: int | None = None) -> str:
         """Name a row or a cell, given by index, for a message."""
         return _place(self.source, self.rows[row], "" if cell_column is None else self.cell_names[cell_column])
 
 
-def read_table(source: Source, layout: TableFormat, *, name: str = "", dtype: DTypeLike = np.float64) -> Table:
+def read_table(
+    source: Source,
+    layout: TableFormat,
+    *,
+    name: str = "",
+    dtype: DTypeLike = np.float64,
+    only: Collection[str] | None = None,
+) -> Table:
     """Read a CSV, TSV, GCT or xlsx file, gzipped text, or a DataFrame, which messages call `name`.
 
     In a matrix, the first column stands for the format's first unless a header names that. `dtype` is the cells'.
+    With `only`, a matrix's other columns are ignored, whatever they hold.
     """
     if isinstance(source, pd.DataFrame):
-        return _read_frame(source, layout, name or f"the {layout.name} DataFrame", dtype)
+        return _read_frame(source, layout, name or f"the {layout.name} DataFrame", dtype, only)
     if not isinstance(source, str | os.PathLike):
         raise InputError(f"The {layout.name} table must be a path or a DataFrame, not {type(source).__name__}.")
     try:
-        return _read_file(Path(source), layout, dtype)
+        return _read_file(Path(source), layout, dtype, only)
     except OSError as error:
         raise InputError(f"{source} cannot be read: {error.strerror}. Check the path and its permissions.") from error
 
 
-def _read_file(path: Path, layout: TableFormat, dtype: DTypeLike) -> Table:
+def _read_file(path: Path, layout: TableFormat, dtype: DTypeLike, only: Collection[str] | None) -> Table:
     source = str(path)
     header, columns, body = _choose_sheet(path, layout)
+    names, columns = select_cells(header.names, columns, only)
     required = [columns.named[column.name] for column in layout.columns if column.required]
-    cells = _Cells(source, header.names, columns, layout, dtype)
+    cells = _Cells(source, names, columns, layout, dtype)
     for block, numbers in read_rows(body, header, max([0, *required, *columns.cells]) + 1, source):
         cells.add([column.combine_chunks() for column in block.columns], numbers)
     with path.open("rb") as file:
@@ -97,7 +107,9 @@ def _choose_sheet(path: Path, layout: TableFormat) -> tuple[Header, Columns, Ite
     return next(iter(fitting.values()))
 
 
-def _read_frame(frame: pd.DataFrame, layout: TableFormat, source: str, dtype: DTypeLike) -> Table:
+def _read_frame(
+    frame: pd.DataFrame, layout: TableFormat, source: str, dtype: DTypeLike, only: Collection[str] | None
+) -> Table:
     if frame.columns.nlevels > 1 or frame.index.nlevels > 1:
         raise InputError(f"{source} has a MultiIndex. Give each row and column one label.")
     names = [re.sub(r"^Unnamed: \d+$", "", cell_text(name).strip()) for name in frame.columns]
@@ -107,7 +119,7 @@ def _read_frame(frame: pd.DataFrame, layout: TableFormat, source: str, dtype: DT
     if frame.index.name is not None or not is_numeric(frame.index) or labelled_by_numbers:
         name = cell_text(frame.index.name).strip()
         names, series = ["" if name in names else name, *names], [frame.index.to_series(), *series]
-    columns = match_columns(names, layout, source)
+    names, columns = select_cells(names, match_columns(names, layout, source), only)
     numeric = {*columns.cells, *(columns.named.get(column.name) for column in layout.columns if column.kind == "float")}
     arrays = [
         column.to_numpy(np.result_type(dtype), na_value=np.nan)
@@ -160,7 +172,8 @@ class _Cells:
             digest = hashlib.sha256(repr([part.tolist() for part in (self._cell_names, *named.values())]).encode())
             digest.update(cells.ravel().data)
             sha256 = digest.hexdigest()
-        return Table(self._source, sha256, np.concatenate(self._rows), named, self._cell_names, cells)
+        ignored = tuple(self._names[i] for i in self._columns.ignored)
+        return Table(self._source, sha256, np.concatenate(self._rows), named, self._cell_names, cells, ignored)
 
     def _matrix(self, block: list[pa.Array | np.ndarray], rows: np.ndarray) -> np.ndarray:
         columns = [block[i] for i in self._columns.cells]

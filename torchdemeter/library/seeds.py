@@ -42,6 +42,10 @@ def as_dna(labels: Iterable[str]) -> np.ndarray:
     return np.array(spelled, object)
 
 
+def is_sequence(label: str) -> bool:
+    return bool(_SPELLED.fullmatch(label))
+
+
 def check_kind(kind: str | None) -> None:
     if kind is not None and kind not in SEQUENCE_KINDS:
         raise InputError(f"--sequences {kind} is not known. Choose {CHOICES}.")
