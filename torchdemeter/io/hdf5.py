@@ -16,7 +16,7 @@ from torchdemeter.io.atomic import replacing
 from torchdemeter.io.schemas import Hdf5Format
 
 _CHECKSUMMED = ("v110", "v110")  # the oldest layout whose own structures all carry checksums
-_DTYPE_KINDS = {"text": "S", "float": "f", "integer": "iu", "flag": "iu"}
+_DTYPE_KINDS = {"text": "SO", "float": "f", "integer": "iu", "flag": "iu"}
 
 
 @contextmanager
@@ -66,14 +66,13 @@ def write(group: h5py.Group, path: str, values: ArrayLike) -> None:
     Text has a fixed length, because HDF5 keeps other text in a heap that no checksum covers.
     """
     array = np.asarray(values)
-    text = array.dtype.kind in "OUT"
-    if text:
+    if array.dtype.kind in "OUT":
         array = np.array([str(item).encode() for item in array.flat], bytes).reshape(array.shape)
         array = array.view(h5py.string_dtype(length=array.itemsize))
     elif array.dtype == bool:
         array = array.astype(np.uint8)
     if array.ndim and array.size:
-        group.create_dataset(path, data=array, fletcher32=True, compression=1 if text else None)
+        group.create_dataset(path, data=array, fletcher32=True)
     else:  # HDF5's own checksum needs chunks
         group.create_dataset(path, data=array).attrs["crc32"] = np.uint32(zlib.crc32(array.tobytes()))
 
@@ -84,7 +83,7 @@ def read(group: h5py.Group, path: str, selection: Any = ()) -> Any:
         dataset = group[path]
         if dataset.shape == () and zlib.crc32(dataset[...].tobytes()) != dataset.attrs["crc32"]:
             raise ValueError(f"{path} does not match its checksum")
-        return (dataset.asstr() if dataset.dtype.kind == "S" else dataset)[selection]
+        return (dataset.asstr() if dataset.dtype.kind in "SO" else dataset)[selection]
 
 
 def write_json(group: h5py.Group, path: str, value: Any) -> None:
