@@ -1,5 +1,7 @@
 """Empirical-Bayes priors that are mixtures of fixed components, whose weights are learned from many items."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
 
@@ -28,3 +30,41 @@ def half_normals(grid: Tensor, widths: Tensor) -> Tensor:
     signed = torch.cat([-widths, widths])[:, None]
     side = (1 + (grid * signed).sign()) / 2
     return normalised(side * torch.gradient(grid)[0] * (-0.5 * (grid / signed) ** 2).exp())
+
+
+def learned_weights(
+    likelihoods: Tensor, start: Tensor, prior_counts: Tensor | float = 0.0, iterations: int = 300
+) -> tuple[Tensor, float]:
+    """Return the weights that best explain `likelihoods` [items, components], and the log-likelihood at them."""
+    weights = normalised(start)
+    for _ in range(iterations):
+        weights = reweighted(weights, (likelihoods @ weights).reciprocal_() @ likelihoods, prior_counts)
+    return weights, float((likelihoods @ weights).double().log().sum())
+
+
+def log_concave_weights(likelihoods: Tensor, centre: float, width: float) -> Tensor:
+    """As `learned_weights`, for evenly spaced components whose log weights must be concave.
+
+    The search starts from a bell with this `centre` and `width`, both counted in components.
+    """
+    from scipy.optimize import minimize  # a third of a second, which other users of this module need not wait
+
+    likelihoods = likelihoods.double()
+    place = torch.arange(likelihoods.shape[1], dtype=torch.float64) - centre
+    knots = place[1:-1, None]
+    # A concave function is a slope less hinges. Scaling each by its spread keeps the search well conditioned.
+    shapes = torch.cat([place[None], -((place - knots) * torch.where(knots < 0, -1, 1)).clamp_min(0)])
+    bell = (-0.5 * (place / width) ** 2).softmax(0) + 1 / len(likelihoods) / len(place)
+    scale = (shapes**2 @ bell - (shapes @ bell) ** 2).sqrt()
+    shapes = shapes / scale[:, None]
+
+    def loss(terms: Any) -> tuple[float, Any]:
+        weights = (torch.from_numpy(terms) @ shapes).softmax(0).clamp_min(1e-100)
+        total = likelihoods @ weights
+        gain = total.reciprocal() @ likelihoods / len(total)
+        return -float(total.log().mean()), (shapes @ (weights - reweighted(weights, gain, 0.0))).numpy()
+
+    start = torch.cat([scale[:1] * 0, scale[1:] / width**2]).numpy()
+    bounds = [(None, None)] + [(0, None)] * len(knots)
+    found = minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds, options={"ftol": 1e-10, "maxcor": 30})
+    return normalised((torch.from_numpy(found.x) @ shapes).softmax(0))
