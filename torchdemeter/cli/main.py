@@ -15,6 +15,7 @@ from torchdemeter.cli.exits import exit_status
 COMMANDS = {
     "demo": "simulate a screen, fit it, and show the top dependencies",
     "fit": "estimate gene effects from hairpin fold changes (DEMETER2)",
+    "contrast": "find hits between two conditions of one screen (ScreenBEAM)",
     "export": "write a run in the formats of other programs",
     "pack": "check fold changes and store them in one HDF5 file",
     "simulate": "draw screens with a known truth",

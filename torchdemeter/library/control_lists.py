@@ -47,7 +47,7 @@ NEGATIVE_CONTROLS = _list_format(
 
 def match_controls(positive: GeneList, negative: GeneList, library: Library, record: Record) -> Controls:
     """Find both lists' genes. A family is a control if one of its members is, and none is in the other list."""
-    tables = _read_list(positive, POSITIVE_CONTROLS), _read_list(negative, NEGATIVE_CONTROLS)
+    tables = read_gene_list(positive, POSITIVE_CONTROLS), read_gene_list(negative, NEGATIVE_CONTROLS)
     index = _gene_index(library)
     found = []
     for table, role in zip(tables, ("positive", "negative"), strict=True):
@@ -67,7 +67,7 @@ def match_controls(positive: GeneList, negative: GeneList, library: Library, rec
     return Controls(*(np.array(sorted(kept - mixed), np.int64) for kept in genes))
 
 
-def _read_list(genes: GeneList, layout: TableFormat) -> Table:
+def read_gene_list(genes: GeneList, layout: TableFormat) -> Table:
     name = f"the {layout.name.replace('_', ' ')}"
     if isinstance(genes, Iterable) and not isinstance(genes, str | os.PathLike | pd.DataFrame):
         listed = sorted(genes, key=str) if isinstance(genes, set | frozenset) else list(genes)

@@ -1,0 +1,1 @@
+"""Evaluation of results, and the baselines that they are compared with."""

@@ -1,0 +1,1 @@
+"""Gene-level effects between two conditions of one pooled screen (ScreenBEAM)."""
