@@ -78,5 +78,53 @@ def test_published_lists_match_a_real_screen_through_the_trc_library(shared):
     for positive, negative in (("CEGv2.txt", "NEGv1.txt"), (hart, hart)):
         controls, _ = read_controls(data / "controls" / positive, data / "controls" / negative, screens)
         assert min(len(controls.positive), len(controls.negative)) > 100
-    with pytest.raises(InputError, match=r"both list 'CYP2A13 \(1553\)'"):
-        read_controls(data / "controls" / "crispr_common_essentials.csv", data / "controls" / "NEGv1.txt", screens)
+    lists = (data / "controls" / name for name in ("crispr_common_essentials.csv", "NEGv1.txt"))
+    controls, record = read_controls(*lists, screens)
+    (overlap,) = (note["items"] for note in record["notes"] if "both control lists" in note["what"])
+    assert "CYP2A13 (1553)" in overlap
+    assert "1553" not in screens.library.genes[[*controls.positive, *controls.negative]]
+
+
+SEQUENCES = ["ACGTTGCAAGGCTTAACCGGT", "CCGTTGCAAGGCTTAACCGGA", "GCGTTGCAAGGCTTAACCGGC", "TCGTTGCAAGGCTTAACCGGG"]
+WITH_UNTARGETED = build_library(
+    np.array(SEQUENCES, object),
+    pd.DataFrame({"hairpin": SEQUENCES[:2], "gene": ["RPL5", "HP"]}),
+    {},
+    np.empty((4, 0), object),
+    "none",
+)
+
+
+@pytest.mark.parametrize(
+    ("text", "genes", "hairpins"),
+    [
+        (f"{SEQUENCES[3]}\n{SEQUENCES[2].lower().replace('t', 'u')}\n", [], [2, 3]),
+        (f"Barcode Sequence,note\n{SEQUENCES[2][:20]},GFP\n", [], [2]),
+        (f"{SEQUENCES[3]}\nHP\n{SEQUENCES[0]}\n", ["HP"], [3]),
+        ("NO_CURRENT\n", [], [2, 3]),
+        (f"sequence,gene\n{SEQUENCES[3]},NO_CURRENT\n", [], [3]),
+    ],
+)
+def test_negative_list_may_name_hairpins_with_no_target(text, genes, hairpins, tmp_path):
+    (tmp_path / "list.csv").write_text(text)
+    controls = match_controls(["RPL5"], tmp_path / "list.csv", WITH_UNTARGETED, Record())
+    assert list(WITH_UNTARGETED.genes[controls.negative]) == genes
+    assert list(controls.negative_hairpins) == hairpins
+
+
+def test_hairpins_with_no_target_are_not_positive_controls():
+    with pytest.raises(InputError, match="positive controls: no control gene"):
+        match_controls(SEQUENCES[2:], ["HP"], WITH_UNTARGETED, Record())
+
+
+def test_small_overlap_is_dropped_from_both_lists_and_noted():
+    genes = np.array([f"G{i:02}" for i in range(30)], object)
+    library = build_library(
+        genes, pd.DataFrame({"hairpin": genes, "gene": genes}), {}, np.empty((30, 0), object), "none"
+    )
+    record = Record()
+    controls = match_controls(genes[:16], genes[15:], library, record)
+    assert (list(controls.positive), list(controls.negative)) == (list(range(15)), list(range(16, 30)))
+    assert [note["items"] for note in record.notes] == [["G15"]]
+    with pytest.raises(InputError, match="both list 'G15', 'G16', over 10%"):
+        match_controls(genes[:17], genes[15:], library, record)

@@ -12,7 +12,7 @@ from torchdemeter.io.problems import MAX_LISTED, Problems
 from torchdemeter.io.records import Record, some
 from torchdemeter.io.schemas import Column, TableFormat
 from torchdemeter.io.tables import Source, Table, read_table
-from torchdemeter.library.genes import dates_among, gene_ids
+from torchdemeter.library.genes import gene_ids, note_dates
 from torchdemeter.library.seeds import as_dna, is_sequence
 from torchdemeter.library.targets import (
     ID_HEADERS,
@@ -51,7 +51,7 @@ COUNTS = TableFormat(
             "text",
             "Its sequence.",
             required=False,
-            aliases=("Barcode Sequence", *SEQUENCE_HEADERS[1:], "row barcode", "sgRNA sequence"),
+            aliases=("Barcode Sequence", *SEQUENCE_HEADERS[1:], "row barcode"),
         ),
     ),
     cells="a column for each sample",
@@ -78,21 +78,15 @@ def read_counts(
     *,
     kind: Values | None = None,
     record: Record | None = None,
-    problems: Problems | None = None,
 ) -> Counts:
     """Read the columns of `samples`, which maps each name to where it was given: a sheet's row, or an option.
 
     Unless `kind` says, whole numbers are counts, and fractions up to 40 are log2 intensities. Unknown samples, repeated
-    ids, negative counts and empty samples are refused all at once, together with any `problems` found so far.
+    ids, negative counts and empty samples are refused all at once.
     """
     if kind not in (None, "counts", "log"):
         raise InputError(f"--values {kind} is not known. Choose counts, or log for log2 intensities.")
-    problems = Problems() if problems is None else problems
-    table = None
-    with problems.gathering():
-        table = read_table(source, COUNTS, only=samples)
-    if table is None:
-        raise problems.error()
+    table, problems = read_table(source, COUNTS, only=samples), Problems()
     position = {name: i for i, name in enumerate(table.cell_names)}
     problems += [
         f"{place}: the sample {name!r} is not a column of {table.source}, which has "
@@ -117,8 +111,7 @@ def read_counts(
     if record is not None:
         record.read(table.source, "counts", table.sha256)
         record.note(f"Columns of {table.source} that are not named as samples are ignored.", table.ignored)
-        dates = [] if genes is None else dates_among(genes)
-        record.note(f"Genes in {table.source} look like dates made by a spreadsheet, and are used as written.", dates)
+        note_dates([] if genes is None else genes, table.source, record)
     order = [position[name] for name in samples]
     values = table.cells if order == sorted(order) else table.cells[order]
     return Counts(table.source, table.rows, reagents, genes, _sequences(table), table.cell_names[order], values, kind)

@@ -25,8 +25,12 @@ def hairpin_depletion(screens: Screens) -> np.ndarray:
 def look_swapped(controls: Controls, screens: Screens) -> bool:
     """Whether the negative controls clearly drop out more than the positive ones. Failing to separate is not that."""
     hairpins, genes = screens.library.targets.T
+    lone = -1 - controls.negative_hairpins  # each counts as a gene of its own
+    hairpins, genes = np.append(hairpins, controls.negative_hairpins), np.append(genes, lone)
     depletion = pd.Series(hairpin_depletion(screens)[hairpins], genes).dropna()
-    positive, negative = (depletion[depletion.index.isin(listed)] for listed in (controls.positive, controls.negative))
+    positive, negative = (
+        depletion[depletion.index.isin(listed)] for listed in (controls.positive, [*controls.negative, *lone])
+    )
     positive_genes, negative_genes = (listed.groupby(level=0).mean() for listed in (positive, negative))
     # A few genes cannot be significant, so if every one is on the wrong side their hairpins are the evidence.
     if positive_genes.min() > negative_genes.max() and _rank_sum_z(positive, negative) > _SWAPPED_Z:

@@ -55,7 +55,9 @@ class FoldChanges:
 def read_fold_changes(source: Source, name: str, targets: Targets, kind: str | None, record: Record) -> FoldChanges:
     table = read_table(source, FOLD_CHANGES, name=name, dtype=np.float32)
     record.read(table.source, "fold_changes", table.sha256)
-    hairpins = as_dna(table.columns["Hairpin"])
+    written = as_dna(table.columns["Hairpin"])
+    hairpins = targets.respelled(written)
+    record.note(f"Hairpins of {table.source} match the targets by their first 20 bases.", written[written != hairpins])
     _check_mapped(table, hairpins, targets)
     _blank_infinite(table, hairpins, record)
     _check_fold_changes(table)

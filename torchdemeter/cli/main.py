@@ -16,8 +16,13 @@ COMMANDS = {
     "demo": "simulate a screen, fit it, and show the top dependencies",
     "fit": "estimate gene effects from hairpin fold changes (DEMETER2)",
     "contrast": "find hits between two conditions of one screen (ScreenBEAM)",
+    "plates": "find hits in arrayed siRNA plates (ShrinkHT)",
     "export": "write a run in the formats of other programs",
     "pack": "check fold changes and store them in one HDF5 file",
+    "count": "count each reagent's reads in FASTQ files",
+    "lfc": "turn counts into fold changes, with tables of their quality",
+    "map": "find each hairpin's genes in RefSeq or Ensembl transcripts",
+    "download": "fetch the published Achilles, DRIVE and Marcotte screens",
     "simulate": "draw screens with a known truth",
 }
 

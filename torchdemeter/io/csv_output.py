@@ -2,12 +2,14 @@
 
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 import pyarrow as pa
 from pyarrow import compute, csv
 
 from torchdemeter.io.atomic import replacing
+from torchdemeter.io.schemas import TableFormat
 
 _FORMULA_START = r"^([=+\-@\t\r])"
 
@@ -17,12 +19,21 @@ def write_csv(path: Path, table: pd.DataFrame | Iterable[pd.DataFrame], *, index
 
     Numbers keep the digits that their type needs, and NaN is an empty cell. Text is quoted, and gets a leading
     apostrophe where a spreadsheet would take it for a formula. With `index`, the index is the first column, under
-    its name or an empty header.
+    its name or an empty header. A name that ends in `.tsv` gives tabs, and `.gz` gives gzip.
     """
     blocks = [table] if isinstance(table, pd.DataFrame) else table
-    with replacing(path) as partial, partial.open("wb") as stream:
+    delimiter = "\t" if path.name.endswith((".tsv", ".tsv.gz")) else ","
+    compression = "gzip" if path.suffix == ".gz" else None
+    with replacing(path) as partial, partial.open("wb") as file, pa.output_stream(file, compression) as stream:
         for number, block in enumerate(blocks):
-            csv.write_csv(_arrow_table(block, index), stream, csv.WriteOptions(include_header=number == 0))
+            csv.write_csv(
+                _arrow_table(block, index), stream, csv.WriteOptions(include_header=number == 0, delimiter=delimiter)
+            )
+
+
+def table_of(layout: TableFormat, rows: Iterable[tuple[Any, ...]]) -> pd.DataFrame:
+    """Rows under a format's column names."""
+    return pd.DataFrame(list(rows), columns=[column.name for column in layout.columns])
 
 
 def _arrow_table(frame: pd.DataFrame, index: bool) -> pa.Table:

@@ -80,6 +80,8 @@ def find_header(text: str, layout: TableFormat, source: str) -> Header:
     separator = separators[0]
     if widths[separator] == 1 and is_list(layout):
         return Header([layout.columns[0].name], separator, 0, 0)
+    if widths[separator] == len(layout.headerless):
+        return Header(list(layout.headerless), separator, 0, 0)
     widest = next(row for row in readings[separator] if row.reach >= widths[separator])
     raise _missing_columns(widest.cells, layout, source)
 
@@ -134,6 +136,11 @@ def select_cells(names: list[str], columns: Columns, wanted: Collection[str] | N
         spelled[i] = folded.get(names[i].casefold(), names[i])
     cells = [i for i in columns.cells if spelled[i] in exact]
     return spelled, Columns(columns.named, cells, [], [i for i in spare if spelled[i] not in exact])
+
+
+def is_reserved(name: str, layout: TableFormat) -> bool:
+    """Whether a matrix's column of this name would be taken for one of the format's own."""
+    return bool(_matches([name], layout))
 
 
 def is_list(layout: TableFormat) -> bool:

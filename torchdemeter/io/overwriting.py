@@ -1,5 +1,6 @@
 """The rule that an existing file is replaced only when the user says so."""
 
+import os
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -18,3 +19,11 @@ def claim_files(folder: Path, names: Iterable[str], *, overwrite: bool) -> list[
     if not overwrite and (taken := [path.name for path in paths if path.exists()]):
         raise InputError(f"{folder} already has {', '.join(taken)}. Give --overwrite, or choose another --out.")
     return paths
+
+
+def spare_inputs(outputs: Iterable[Path], inputs: Iterable[object]) -> None:
+    """Refuse to write over an input, even with --overwrite. Inputs that are not paths are passed over."""
+    read = {Path(source).resolve() for source in inputs if isinstance(source, str | os.PathLike)}
+    for path in outputs:
+        if path.resolve() in read:
+            raise InputError(f"{path} is one of the inputs. Choose another --out.")

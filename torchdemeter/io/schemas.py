@@ -50,3 +50,4 @@ class TableFormat:
     meaning: str
     columns: tuple[Column, ...]
     cells: str | None = None
+    headerless: tuple[str, ...] = ()  # the columns of a file that has as many and no header

@@ -1,11 +1,10 @@
 """The text of a table file, plain, gzipped or in a workbook, in blocks of whole lines."""
 
+import codecs
 import csv
-import gzip
 import io
 import warnings
 import zipfile
-import zlib
 from collections.abc import Iterator
 from datetime import datetime
 from functools import partial
@@ -15,28 +14,21 @@ from typing import Any
 import webencodings
 
 from torchdemeter.errors import InputError
+from torchdemeter.io.streams import check_size, open_unpacked
 
 BLOCK_BYTES = 8 << 20
 MAX_ROW_BYTES = 8 << 20
 MAX_BYTES = 16 << 30
 MAX_WORKBOOK_BYTES = 256 << 20
 MAX_WORKBOOK_CELLS = 10_000_000
-# Tables shrink about tenfold. Past the allowance, a file that grows more than this is taken for a bomb.
-MAX_EXPANSION = 100
 EXPANSION_ALLOWANCE = 4 << 20
 
 
 def read_sheets(path: Path) -> dict[str, Iterator[str]]:
     """Return each sheet's text by its title, with `\\n` for line ends. A text file is one untitled sheet."""
-    if not path.is_file():
-        raise InputError(f"{path}: {'this is not a file' if path.exists() else 'no such file'}. Check the path.")
-    size = path.stat().st_size
-    _check_size(path, size, MAX_BYTES)
-    with path.open("rb") as file:
-        magic = file.read(4)
-    if magic == b"PK\x03\x04":
-        return _workbook_sheets(path, size)
-    return {"": _text_blocks(path, zipped=magic.startswith(b"\x1f\x8b"))}
+    with open_unpacked(path, MAX_BYTES, EXPANSION_ALLOWANCE) as file:
+        is_workbook = file.read(4) == b"PK\x03\x04"
+    return _workbook_sheets(path, path.stat().st_size) if is_workbook else {"": _text_blocks(path)}
 
 
 def cell_text(value: Any) -> str:
@@ -48,9 +40,19 @@ def cell_text(value: Any) -> str:
     return "" if value is None else str(value)
 
 
-def _text_blocks(path: Path, *, zipped: bool) -> Iterator[str]:
-    # Bytes that are not UTF-8 become U+FFFD, which the table reader refuses in the cells that it uses.
-    pieces, _ = webencodings.iter_decode(_byte_blocks(path, zipped=zipped), "utf-8", errors="replace")
+def _windows_text(error: UnicodeError) -> tuple[str, int]:
+    """Bytes that are not UTF-8, as Excel's plain CSV means them. U+FFFD is refused in the cells that are used."""
+    if not isinstance(error, UnicodeDecodeError):
+        raise error
+    wrong = error.object[error.start : error.end]
+    return wrong.decode("cp1252", "replace") if error.encoding == "utf-8" else "\N{REPLACEMENT CHARACTER}", error.end
+
+
+codecs.register_error("torchdemeter.cp1252", _windows_text)
+
+
+def _text_blocks(path: Path) -> Iterator[str]:
+    pieces, _ = webencodings.iter_decode(_byte_blocks(path), "utf-8", errors="torchdemeter.cp1252")
     line_ends = io.IncrementalNewlineDecoder(None, translate=True)
     rest = ""
     for piece in pieces:
@@ -69,24 +71,9 @@ def _text_blocks(path: Path, *, zipped: bool) -> Iterator[str]:
         yield rest if rest.endswith("\n") else rest + "\n"
 
 
-def _byte_blocks(path: Path, *, zipped: bool) -> Iterator[bytes]:
-    try:
-        with path.open("rb") as stored, gzip.open(stored) if zipped else stored as file:
-            for block in iter(partial(file.read, BLOCK_BYTES), b""):
-                _check_size(path, file.tell(), MAX_BYTES, stored=stored.tell())
-                yield block
-    except (EOFError, gzip.BadGzipFile, zlib.error) as error:
-        raise InputError(f"{path} is a damaged or cut-off gzip file ({error}). Copy it again.") from error
-
-
-def _check_size(path: Path, size: int, limit: int, stored: int | None = None) -> None:
-    if size > limit:
-        raise InputError(f"{path} holds more than the limit of {limit >> 20:,} MiB. Split it into several CSV files.")
-    if stored and size > max(EXPANSION_ALLOWANCE, MAX_EXPANSION * stored):
-        raise InputError(
-            f"{path} unpacks to more than the limit of {MAX_EXPANSION} times its size. "
-            "If it really is a table, give it as plain CSV."
-        )
+def _byte_blocks(path: Path) -> Iterator[bytes]:
+    with open_unpacked(path, MAX_BYTES, EXPANSION_ALLOWANCE) as file:
+        yield from iter(partial(file.read, BLOCK_BYTES), b"")
 
 
 def _workbook_sheets(path: Path, size: int) -> dict[str, Iterator[str]]:
@@ -95,7 +82,8 @@ def _workbook_sheets(path: Path, size: int) -> dict[str, Iterator[str]]:
     try:
         with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
             with zipfile.ZipFile(file) as archive:
-                _check_size(path, sum(part.file_size for part in archive.infolist()), MAX_WORKBOOK_BYTES, stored=size)
+                unpacked = sum(part.file_size for part in archive.infolist())
+            check_size(path, unpacked, MAX_WORKBOOK_BYTES, size, EXPANSION_ALLOWANCE)
             book = openpyxl.load_workbook(file, read_only=True, data_only=True, keep_links=False)
             visible = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
             return {sheet.title: iter([_sheet_text(path, sheet)]) for sheet in visible}

@@ -15,12 +15,18 @@ from torchdemeter.io.tables import Source, Table, read_table
 from torchdemeter.library.controls import Controls
 from torchdemeter.library.genes import FAMILY_JOINER, dates_among, gene_ids, spellings
 from torchdemeter.library.reagents import Library
+from torchdemeter.library.seeds import TRC_BARCODE, as_dna, is_sequence
 from torchdemeter.library.targets import ID_HEADERS, SYMBOL_HEADERS
 
 GeneList: TypeAlias = Source | Iterable[str | int]
 
+MAX_OVERLAP = 0.1  # of the shorter list's genes in the library
+# Not "hp" or "id": in a bare column, the gene HP would be taken for the header.
+_HAIRPIN_HEADERS = ("Barcode Sequence", "sequence", "reagent", "reagent id", "shRNA", "shRNA id", "clone id", "TRCN id")
+
 
 def _list_format(role: str, meaning: str, *headers: str) -> TableFormat:
+    hairpin = Column("Hairpin", "text", "A hairpin with no target.", required=False, aliases=_HAIRPIN_HEADERS)
     return TableFormat(
         f"{role}_controls",
         f"{meaning} One bare column also does.",
@@ -33,6 +39,7 @@ def _list_format(role: str, meaning: str, *headers: str) -> TableFormat:
                 required=False,
                 aliases=(role, *headers, *SYMBOL_HEADERS, "genes"),
             ),
+            *[hairpin] * (role == "negative"),
         ),
     )
 
@@ -41,30 +48,38 @@ POSITIVE_CONTROLS = _list_format(
     "positive", "Genes that every cell line needs.", "essential", "essentials", "ConstitutiveCoreEssentials(CCE)"
 )
 NEGATIVE_CONTROLS = _list_format(
-    "negative", "Genes that no cell line needs.", "nonessential", "nonessentials", "Nonessential Genes (NE)"
+    "negative",
+    "Genes that no cell line needs, or hairpins with no target.",
+    "nonessential",
+    "nonessentials",
+    "Nonessential Genes (NE)",
 )
 
 
 def match_controls(positive: GeneList, negative: GeneList, library: Library, record: Record) -> Controls:
     """Find both lists' genes. A family is a control if one of its members is, and none is in the other list."""
     tables = read_gene_list(positive, POSITIVE_CONTROLS), read_gene_list(negative, NEGATIVE_CONTROLS)
-    index = _gene_index(library)
-    found = []
     for table, role in zip(tables, ("positive", "negative"), strict=True):
         record.read(table.source, role, table.sha256)
-        found.append(_match(table, index, library, record))
-    if both := sorted({found[0][member] for member in found[0].keys() & found[1].keys()}):
+    index = _gene_index(library)
+    essential, _ = _match(tables[0], index, {}, library, record)
+    neutral, hairpins = _match(tables[1], index, _untargeted_index(library), library, record)
+    shared = essential.keys() & neutral.keys()
+    both = sorted({essential[member] for member in shared})
+    if len(shared) > MAX_OVERLAP * min(len(essential), len(neutral)):
         raise InputError(
-            f"{tables[0].source} and {tables[1].source} both list {some(both, 20)}. "
-            "A gene cannot be a positive and a negative control; remove it from one list."
+            f"{tables[0].source} and {tables[1].source} both list {some(both, 20)}, over {MAX_OVERLAP:.0%} of the "
+            "shorter list. A gene cannot be a positive and a negative control; remove it from one list."
         )
-    genes = [{gene for gene, _ in members} for members in found]
+    record.note("Genes that are in both control lists are not controls.", both)
+    genes = [{gene for gene, _ in members} for members in (essential, neutral)]
     mixed = genes[0] & genes[1]
-    record.note("Families with a positive and a negative member are not controls.", library.genes[sorted(mixed)])
-    for table, kept in zip(tables, genes, strict=True):
-        if kept <= mixed:
+    divided = sorted(mixed - {gene for gene, _ in shared})
+    record.note("Families with a positive and a negative member are not controls.", library.genes[divided])
+    for table, kept, others in zip(tables, genes, (set(), hairpins), strict=True):
+        if kept <= mixed and not others:
             raise InputError(f"{table.source} matches only families that the other list has too. Add other genes.")
-    return Controls(*(np.array(sorted(kept - mixed), np.int64) for kept in genes))
+    return Controls(*(np.array(sorted(kept), np.int64) for kept in (genes[0] - mixed, genes[1] - mixed, hairpins)))
 
 
 def read_gene_list(genes: GeneList, layout: TableFormat) -> Table:
@@ -88,23 +103,46 @@ def _gene_index(library: Library) -> dict[str, set[tuple[int, int]]]:
     return index
 
 
+def _untargeted_index(library: Library) -> dict[str, list[int]]:
+    """The hairpins with no gene, by their label and by a 21-mer's first 20 bases. NO_CURRENT is all of them."""
+    untargeted = np.setdiff1d(np.arange(len(library.hairpins)), library.targets[:, 0]).tolist()
+    index = {"no_current": untargeted}
+    for hairpin in untargeted:
+        index.setdefault(_hairpin_key(library.hairpins[hairpin]), []).append(hairpin)
+    return index
+
+
+def _hairpin_key(label: str) -> str:
+    label = as_dna([label])[0]
+    return (label[:TRC_BARCODE] if len(label) == TRC_BARCODE + 1 and is_sequence(label) else label).casefold()
+
+
 def _match(
-    table: Table, index: dict[str, set[tuple[int, int]]], library: Library, record: Record
-) -> dict[tuple[int, int], str]:
+    table: Table,
+    index: dict[str, set[tuple[int, int]]],
+    untargeted: dict[str, list[int]],
+    library: Library,
+    record: Record,
+) -> tuple[dict[tuple[int, int], str], set[int]]:
+    """The family members that a list names, each as it is written there, and the hairpins."""
+    hairpins: set[int] = set()
     members, unmatched = {}, []
     for cells in zip(*map(gene_ids, table.columns.values()), strict=True):
         written = [cell for cell in cells if cell]
         names = [spelling for cell in written for name in spellings(cell) for spelling in (name, name.casefold())]
         if matched := next((index[name] for name in names if name in index), None):
             members.update(dict.fromkeys(matched, written[-1]))
+        elif found := next(filter(None, (untargeted.get(_hairpin_key(cell)) for cell in reversed(written))), None):
+            hairpins.update(found)
         else:
             unmatched += written[-1:]
-    if not members:
+    if not members and not hairpins:
+        also = f", or hairpins with no target as the matrix labels them ({some(library.hairpins, 1)})"
         raise InputError(
             f"{table.source}: no control gene is in the library. It lists {some(unmatched, 3) or 'nothing'}, and the "
-            f"library has {some(library.genes, 3)}. Use the ids or symbols of the targets file."
+            f"library has {some(library.genes, 3)}. Use the targets file's ids or symbols{also * bool(untargeted)}."
         )
     dates = dates_among(unmatched)
     record.note(f"Entries of {table.source} look like dates made by a spreadsheet, and match no gene.", dates)
     record.note(f"Entries of {table.source} match no gene in the library.", sorted(set(unmatched) - set(dates)))
-    return members
+    return members, hairpins

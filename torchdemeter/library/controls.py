@@ -1,13 +1,14 @@
 """Control genes, matched to a library."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 
 @dataclass(frozen=True, eq=False)
 class Controls:
-    """Sorted indices into a library's genes."""
+    """Sorted indices into a library's genes, and into its hairpins for negative controls that have no gene."""
 
     positive: np.ndarray
-    negative: np.ndarray
+    negative: np.ndarray  # may be empty only if negative_hairpins is not
+    negative_hairpins: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))

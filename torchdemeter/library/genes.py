@@ -5,6 +5,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from torchdemeter.io.records import Record
+
 FAMILY_JOINER = "&"
 
 _MONTH = "(jan|feb|mar|mrz|apr|may|jun|jul|aug|sept?|oct|okt|nov|dec|dez)"
@@ -23,6 +25,17 @@ def gene_ids(cells: Iterable[str]) -> np.ndarray:
 def dates_among(labels: Iterable[str]) -> list[str]:
     """The labels that a spreadsheet made into dates, as SEPT14 becomes 14-Sep."""
     return sorted(filter(_DATE.fullmatch, set(labels)))
+
+
+def note_dates(labels: Iterable[str], source: str, record: Record) -> None:
+    record.note(
+        f"Genes in {source} look like dates made by a spreadsheet, and are used as written.", dates_among(labels)
+    )
+
+
+def is_target(genes: Iterable[str]) -> np.ndarray:
+    """False for a blank, and for DEMETER2's NO_CURRENT."""
+    return np.array([gene != "" and not gene.upper().startswith("NO_CURRENT") for gene in genes], bool)
 
 
 def spellings(label: str) -> list[str]:

@@ -1,7 +1,7 @@
 """Where each kind of reagent carries its seed."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +10,8 @@ from torchdemeter.errors import InputError
 
 SEED_LENGTH = 7
 DEFAULT_KIND = "trc"
+TRC_BARCODE = 20  # the bases of a 21-mer that sequencing often reports
+_RARE = 0.001  # the TRC library itself has a 24-mer
 
 
 @dataclass(frozen=True)
@@ -18,12 +20,13 @@ class SequenceKind:
     lengths: range
     starts: tuple[int, int]  # of the windows of guide bases 2-8 and 1-7
     antisense: bool = False
+    query_start: int = 0  # of the 19 bases that a target must hold
 
 
 KINDS = {
     "trc": SequenceKind("TRC 21-mers or their first 20 bases", range(20, 22), (10, 11)),
     "sirna": SequenceKind("19-mer sense strands, with any overhang", range(19, 24), (11, 12)),
-    "mir30": SequenceKind("22-mer sense strands of miR-30 or miR-E", range(22, 23), (14, 15)),
+    "mir30": SequenceKind("22-mer sense strands of miR-30 or miR-E", range(22, 23), (14, 15), query_start=2),
     "guide": SequenceKind("antisense strands, 5' to 3'", range(15, 31), (1, 0), antisense=True),
 }
 SEQUENCE_KINDS = (*KINDS, "none")
@@ -46,19 +49,26 @@ def is_sequence(label: str) -> bool:
     return bool(_SPELLED.fullmatch(label))
 
 
+def reverse_complement(sequence: str) -> str:
+    return sequence[::-1].translate(_COMPLEMENT)
+
+
 def check_kind(kind: str | None) -> None:
     if kind is not None and kind not in SEQUENCE_KINDS:
         raise InputError(f"--sequences {kind} is not known. Choose {CHOICES}.")
 
 
-def unfit_sequence(sequences: Iterable[str], kind: str) -> tuple[int, str] | None:
+def unfit_sequence(sequences: Collection[str], kind: str) -> tuple[int, str] | None:
     """Return the index of the first sequence that cannot be of this kind, and the reason."""
     if kind == "none":
         return None
+    lengths = KINDS[kind].lengths
+    if kind == DEFAULT_KIND and sum(len(sequence) >= lengths.stop for sequence in sequences) <= _RARE * len(sequences):
+        lengths = range(lengths.start, 31)  # the seed is counted from the start, so a longer stem does not move it
     for index, sequence in enumerate(sequences):
         if not _BASES.fullmatch(sequence):
             return index, "is not a sequence of A, C, G and T or U"
-        if len(sequence) not in KINDS[kind].lengths:
+        if len(sequence) not in lengths:
             return index, f"has {len(sequence)} bases, which does not fit {kind} ({KINDS[kind].meaning})"
     return None
 
@@ -69,5 +79,5 @@ def seed_windows(sequences: np.ndarray, kind: str) -> np.ndarray:
         return np.empty((len(sequences), 0), object)
     windows = [sequence[start : start + SEED_LENGTH] for sequence in sequences for start in KINDS[kind].starts]
     if KINDS[kind].antisense:
-        windows = [window[::-1].translate(_COMPLEMENT) for window in windows]
+        windows = list(map(reverse_complement, windows))
     return np.array(windows, object).reshape(-1, 2)

@@ -1,5 +1,6 @@
 """The targets file: which genes each hairpin hits."""
 
+from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,11 +11,22 @@ from torchdemeter.errors import InputError
 from torchdemeter.io.records import Record
 from torchdemeter.io.schemas import Column, TableFormat
 from torchdemeter.io.tables import Source, read_table
-from torchdemeter.library.genes import dates_among, gene_ids
-from torchdemeter.library.seeds import as_dna
+from torchdemeter.library.genes import gene_ids, is_target, note_dates
+from torchdemeter.library.seeds import TRC_BARCODE, as_dna, is_sequence
 
 MAX_GENES_PER_HAIRPIN = 10
-SEQUENCE_HEADERS = ("sequence", "seq", "barcode", "target sequence", "hairpin sequence", "shRNA sequence")
+SEQUENCE_HEADERS = (
+    "sequence",
+    "seq",
+    "barcode",
+    "target sequence",
+    "hairpin sequence",
+    "shRNA sequence",
+    "sgRNA sequence",
+    "siRNA sequence",
+    "sense sequence",
+    "target seq",
+)
 REAGENT_HEADERS = ("reagent id", "hairpin", "hairpin id", "hp", "shRNA", "shRNA id", "siRNA", "siRNA id", "clone id")
 REAGENT_HEADERS_LAST = ("TRCN id", "TRC id", "construct id", "construct barcode", "sgRNA", "id", "name")
 SYMBOL_HEADERS = ("symbol", "gene name", "gene")
@@ -55,6 +67,27 @@ class Targets:
     def knows(self, labels: np.ndarray) -> np.ndarray:
         return self.sequences.index.get_indexer(labels) >= 0
 
+    def respelled(self, labels: np.ndarray) -> np.ndarray:
+        """Give a TRC hairpin the file's spelling where one has its 21 bases and the other its first 20."""
+        absent = np.flatnonzero(~self.knows(labels))
+        unknown = [i for i in absent if len(labels[i]) in (TRC_BARCODE, TRC_BARCODE + 1) and is_sequence(labels[i])]
+        if not unknown:
+            return labels
+        own: dict[str, list[str]] = {}
+        for label in sorted(self.sequences.index):
+            if len(label) in (TRC_BARCODE, TRC_BARCODE + 1):
+                own.setdefault(label[:TRC_BARCODE], []).append(label)
+        genes: dict[str, set[str]] = {}
+        for hairpin, gene in zip(self.pairs.hairpin, self.pairs.gene, strict=True):
+            genes.setdefault(hairpin, set()).add(gene)
+        spelled, given = labels.copy(), Counter(label[:TRC_BARCODE] for label in set(labels))
+        for i in unknown:
+            start = labels[i][:TRC_BARCODE]
+            fitting = [label for label in own.get(start, ()) if len(label) != len(labels[i])]
+            if given[start] == 1 and len({frozenset(genes.get(label, ())) for label in fitting}) == 1:
+                spelled[i] = fitting[0]
+        return spelled
+
     def sequences_of(self, labels: np.ndarray) -> np.ndarray:
         found = self.sequences.index.get_indexer(labels)
         return np.where(found >= 0, self.sequences.to_numpy()[found], labels)
@@ -87,11 +120,8 @@ def read_targets(source: Source, record: Record) -> Targets:
             f"{table.place(clashes.row.iloc[0])}: {clashes.hairpin.iloc[0]!r} has another sequence in an earlier row. "
             "Give each reagent one sequence."
         )
-    targeting = np.array([gene != "" and not gene.upper().startswith("NO_CURRENT") for gene in genes])
-    record.note(
-        f"Genes in {table.source} look like dates made by a spreadsheet, and are used as written.",
-        dates_among([*genes, *symbols]),
-    )
+    targeting = is_target(genes)
+    note_dates([*genes, *symbols], table.source, record)
     record.note(f"The id NA in {table.source} is taken for a gene; a blank means no target.", {"NA"} & set(genes))
     # Of several symbols for one id, the first in sorted order is kept, whatever the order of the rows.
     named = sorted({(gene, symbol) for gene, symbol in zip(genes, symbols, strict=True) if symbol}, reverse=True)

@@ -1,0 +1,47 @@
+"""The reads of a FASTQ file, a block at a time."""
+
+import io
+from collections.abc import Iterator
+from pathlib import Path
+
+import dnaio
+
+from torchdemeter.errors import InputError
+from torchdemeter.io.streams import open_unpacked
+
+MAX_BYTES = 1 << 40
+EXPANSION_ALLOWANCE = 64 << 20
+BLOCK_BYTES = 4 << 20
+
+
+def read_fastq(path: Path) -> Iterator[list[str]]:
+    """Yield the reads' bases, from a plain or gzipped file."""
+    n_reads = 0
+    with open_unpacked(path, MAX_BYTES, EXPANSION_ALLOWANCE) as file:
+        if (start := file.peek(4)[:4]) and not (start.startswith(b"@") and len(start) == 4):
+            raise InputError(f"{path} is not FASTQ: it starts with {start!r}. Give plain or gzipped FASTQ.")
+        try:
+            for chunk in dnaio.read_chunks(file, BLOCK_BYTES):
+                with dnaio.FastqReader(io.BytesIO(_without_blank_end(bytes(chunk)))) as records:
+                    reads = [record.sequence for record in records]
+                n_reads += len(reads)
+                if reads:
+                    yield reads
+        except OverflowError as error:
+            raise InputError(
+                f"{path}, after read {n_reads:,}: a read is longer than the limit of {BLOCK_BYTES >> 22} MiB. "
+                "Check that the file is FASTQ."
+            ) from error
+        except dnaio.FileFormatError as error:
+            raise InputError(
+                f"{path}, line {4 * n_reads + (error.line or 0) + 1:,}: the FASTQ is cut off or damaged "
+                f"({error.message.splitlines()[0][:100].rstrip('.')}). Copy it again."
+            ) from error
+
+
+def _without_blank_end(chunk: bytes) -> bytes:
+    """Editors leave empty lines at the end. A read that was trimmed to nothing ends in one too, and keeps it."""
+    if chunk[-3:].removesuffix(b"\n").removesuffix(b"\r")[-1:].strip():
+        return chunk
+    body = chunk.rstrip()
+    return body + (b"\n\n" if body.count(b"\n") % 4 == 2 else b"\n") if body else b""

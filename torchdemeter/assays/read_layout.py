@@ -1,0 +1,94 @@
+"""Where reads carry their reagent: the offsets, and the vector's constant bases on either side."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from torchdemeter.library.search import WORD, Text, byte_sum, filled_bytes, ranges
+from torchdemeter.library.seeds import reverse_complement
+
+_USUAL_OFFSET = 0.05  # of the commonest offset's matches
+_AGREEMENT = 0.8
+_FEWEST_REAGENTS = 8  # to tell the vector's bases from chance
+_SHORTEST_ANCHOR = 5
+
+
+@dataclass(frozen=True)
+class Flank:
+    """Eight bases beside a reagent. `.` is any base, and `$` is beyond the end of the read."""
+
+    bases: str = "." * WORD
+
+    @classmethod
+    def shared_by(cls, words: np.ndarray) -> "Flank":
+        columns = np.ascontiguousarray(words).view(np.uint8).reshape(-1, WORD).T
+        return cls("".join(map(_consensus, columns)))
+
+    @property
+    def n_bases(self) -> int:
+        return sum(base in "ACGT" for base in self.bases)
+
+    def mismatches(self, words: np.ndarray, *, seen_only: bool = True) -> np.ndarray:
+        """How many bases contradict the flank. With `seen_only`, those that the read does not reach do not."""
+        spelled = self.bases.replace("$", "\0")
+        wanted = np.frombuffer(spelled.encode(), "<u8")
+        known = np.frombuffer(bytes(base != "." for base in spelled), "<u8")
+        wrong = filled_bytes(words ^ wanted) & known
+        return byte_sum(wrong & filled_bytes(words) if seen_only else wrong)
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Of the reads of one strand."""
+
+    offsets: range = range(0)
+    before: Flank = Flank()
+    after: Flank = Flank()
+
+    def mirrored(self) -> "Layout":
+        """What a read of the other strand would show, at no usual offset."""
+        return Layout(range(0), *(Flank(reverse_complement(flank.bases)) for flank in (self.after, self.before)))
+
+    def mismatches(self, text: Text, starts: np.ndarray, stops: np.ndarray) -> np.ndarray:
+        return self.before.mismatches(text.words[starts - WORD]) + self.after.mismatches(text.words[stops])
+
+    def anchored_elsewhere(self, text: Text, reads: np.ndarray, starts: np.ndarray, stops: np.ndarray) -> np.ndarray:
+        """Whether each read has the longer flank whole, but not beside this match."""
+        anchor, own = (self.before, starts - WORD)
+        if self.after.n_bases > anchor.n_bases:
+            anchor, own = self.after, stops
+        if anchor.n_bases < _SHORTEST_ANCHOR:
+            return np.zeros(len(reads), bool)
+        distinct, inverse = np.unique(reads, return_inverse=True)
+        which, places = ranges(text.starts[distinct] - WORD, text.lengths[distinct] + WORD)
+        whole = which[anchor.mismatches(text.words[places], seen_only=False) == 0]
+        return np.isin(inverse, whole) & (anchor.mismatches(text.words[own]) > 0)
+
+
+def learn_layouts(text: Text, matches: list[np.ndarray]) -> list[Layout]:
+    """The layout of each strand, from its exact matches: rows of read, reagent, start and stop.
+
+    A reagent counts once at an offset, so that one that has taken over a sample does not decide.
+    """
+    distinct = []
+    for found in matches:
+        offsets = found[2] - text.starts[found[0]]
+        first = np.unique(found[1] << 32 | offsets, return_index=True)[1]
+        distinct.append((found[:, first], np.bincount(offsets[first], minlength=1)))
+    most = max(tally.max() for _, tally in distinct)
+    layouts = []
+    for (_, reagents, starts, stops), tally in distinct:
+        usual = np.flatnonzero(tally > _USUAL_OFFSET * most)
+        flanks = [Flank.shared_by(text.words[places]) for places in (starts - WORD, stops)]
+        enough = len(np.unique(reagents)) >= _FEWEST_REAGENTS
+        layouts.append(Layout(range(usual[0], usual[-1] + 1), *flanks * enough) if len(usual) else Layout())
+    return [own if own.offsets else other.mirrored() for own, other in zip(layouts, layouts[::-1], strict=True)]
+
+
+def _consensus(column: np.ndarray) -> str:
+    tally = np.bincount(column, minlength=256)
+    seen = len(column) - tally[0]
+    if len(column) and not seen:
+        return "$"
+    base = max("ACGT", key=lambda base: tally[ord(base)])
+    return base if seen >= _FEWEST_REAGENTS and tally[ord(base)] >= _AGREEMENT * seen else "."

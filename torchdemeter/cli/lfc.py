@@ -1,0 +1,42 @@
+"""`torchdemeter lfc`."""
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+import torchdemeter as td
+from torchdemeter.cli.options import add_output, show_notes
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("counts", metavar="COUNTS", help="reagents by samples: counts, or log2 intensities")
+    parser.add_argument("--samples", required=True, metavar="SHEET", help="the sample sheet")
+    parser.add_argument("--library", metavar="FILE", help="the sequences of the reagent ids, if COUNTS has none")
+    parser.add_argument("--values", choices=("counts", "log"), help="what the numbers are, where that is not plain")
+    parser.add_argument(
+        "--min-reference",
+        type=float,
+        metavar="X",
+        help="blank a fold change whose reference is lower (default: 1 log-CPM; nothing for intensities)",
+    )
+    parser.add_argument(
+        "--min-plasmid-reads",
+        type=float,
+        default=20e6,
+        metavar="N",
+        help="replace a plasmid sample with fewer reads, if its batch has one with as many (default: 20 million)",
+    )
+    parser.add_argument("--log-cpm", action="store_true", help="also write each sample's log-CPM")
+    add_output(parser, "DIR", "the folder for the fold changes, their targets and the quality tables")
+
+
+def run(arguments: Namespace) -> None:
+    from torchdemeter.assays.processed import TARGETS_FILE, batch_file
+
+    options = {name: value for name, value in vars(arguments).items() if name != "run"}
+    result, out = td.lfc(**options), Path(arguments.out)
+    show_notes(result.record["notes"])
+    for name, matrix in result.batches.items():
+        print(f"Fold changes of {len(matrix):,} hairpins in {matrix.shape[1]:,} screens: {out / batch_file(name)}")
+    if result.targets is not None:
+        print(f"Targets: {out / TARGETS_FILE}")
+    print(f"Quality tables, with {len(result.swaps):,} samples that may be swapped: {out / 'quality'}")
