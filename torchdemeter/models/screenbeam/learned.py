@@ -8,11 +8,15 @@ from scipy import special
 from scipy.optimize import nnls
 
 from torchdemeter.models.screenbeam.estimates import Estimates
-from torchdemeter.models.screenbeam.gene_mixture import GeneMixture
+from torchdemeter.models.screenbeam.gene_mixture import GeneFit, GeneMixture
+from torchdemeter.models.screenbeam.grids import Grids
 from torchdemeter.models.screenbeam.noise import FoldChanges, robust_sd
+from torchdemeter.models.screenbeam.null_test import NullTest
 from torchdemeter.models.screenbeam.seed_effects import SeedEffects
 
-SEED_ROUNDS, ROUNDS, LAST_ROUNDS = 4, 2, 8
+PASSES, PASSES_WITH_SEEDS = 2, 3
+ROUNDS, LAST_ROUNDS = 2, 8  # of expectation-maximisation, in each pass and at the end
+FEWEST_RESIDUALS = 50
 FEWEST_CONTROL_SETS = 5
 MOST_SHIFT, MOST_INFLATION = 3.0, 1.645  # in standard errors, before the controls overrule the fitted null
 WINSOR, WINSOR_VARIANCE = 2.5, 0.9776  # a standard normal clipped there keeps this much variance
@@ -23,16 +27,16 @@ def fit_learned_model(
     changes: FoldChanges, gene: np.ndarray, eightmers: np.ndarray | None, negative: np.ndarray
 ) -> Estimates:
     """`gene` [reagents] uses every code from 0 up, and `negative` marks the reagents that should do nothing."""
-    estimates, score, weight = _fit(changes, gene, eightmers, None)
+    estimates, test = _fit(changes, gene, eightmers, None)
     sets = _control_sets(gene, negative)
     if sets.max() + 1 < FEWEST_CONTROL_SETS:
         return estimates
-    z = _combined(score[negative], weight[negative], sets)
+    z = test.z(sets, negative)
     shift = float(np.median(z))
     anchored = abs(shift) > MOST_SHIFT * max(robust_sd(z), 1) * np.sqrt(np.pi / 2 / len(z))
     if anchored:
-        estimates, score, weight = _fit(changes, gene, eightmers, negative)
-        z = _combined(score[negative], weight[negative], sets)
+        estimates, test = _fit(changes, gene, eightmers, negative)
+        z = test.z(sets, negative)
     limit = WINSOR * max(robust_sd(z), 1)  # lists of controls hold a few true hits
     variance = float(np.mean(z.clip(-limit, limit) ** 2)) / WINSOR_VARIANCE
     inflation = np.sqrt(variance) if variance > 1 + MOST_INFLATION * np.sqrt(2 / len(z)) else 1.0
@@ -48,59 +52,41 @@ def fit_learned_model(
 
 def _fit(
     changes: FoldChanges, gene: np.ndarray, eightmers: np.ndarray | None, anchors: np.ndarray | None
-) -> tuple[Estimates, np.ndarray, np.ndarray]:
-    """Also returns each reagent's normal score and its weight. With `anchors`, only they teach the null."""
+) -> tuple[Estimates, NullTest]:
+    """Alternate between genes and seeds. With `anchors`, only those reagents teach the null."""
     value, sizes = changes.value, np.bincount(gene)
-    means = np.bincount(gene, value) / sizes
-    several = sizes[gene] > 1
-    # A lone reagent's off-target effect cannot be told from its gene's, so it does not teach the null.
+    means, several = np.bincount(gene, value) / sizes, sizes[gene] > 1
     about_gene = ((value - means[gene]) * np.sqrt(sizes / (sizes - 1).clip(1))[gene])[several]
     centre = _mode(means) if anchors is None else float(np.median(value[anchors]))
     spread = robust_sd(about_gene if several.mean() > 0.2 else value)
     unit = max(spread, float(np.sqrt(np.median(changes.noise))) / 2)
-    value, noise = ((value - centre) / unit).clip(-FARTHEST, FARTHEST), changes.noise / unit**2
-    if anchors is None:
-        mixture = GeneMixture(torch.as_tensor(gene), torch.as_tensor(sizes > 1), anchored=False)
-    else:  # the anchors also count as one more gene, which is held at zero
-        extra = np.full(anchors.sum(), len(sizes))
-        mixture = GeneMixture(
-            torch.as_tensor(np.r_[gene, extra]), torch.arange(len(sizes) + 1) == len(sizes), anchored=True
-        )
-    rows = np.r_[np.arange(len(gene)), np.flatnonzero(anchors) if anchors is not None else []].astype(int)
+    value, noise = (value - centre) / unit, changes.noise / unit**2
+    variance, by_seeds = noise + max(1 - np.median(noise), 0), np.zeros(len(gene))
+    mixture = GeneMixture(torch.as_tensor(gene), None if anchors is None else torch.as_tensor(anchors))
     seeds = None if eightmers is None else SeedEffects(eightmers, gene)
 
-    variance, by_seeds, scale = noise + max(1 - np.median(noise), 0), np.zeros(len(gene)), 1.0
-    for rounds in [*[ROUNDS] * (SEED_ROUNDS if seeds else 2), LAST_ROUNDS]:
+    def fit_genes(rounds: int) -> tuple[GeneFit, Grids, float]:
         scale = float(np.sqrt(np.median(variance)))
-        given = torch.as_tensor(np.stack([(value - by_seeds) / scale, variance / scale**2])[:, rows]).float()
-        fit = mixture.fit(given[0], given[1], rounds)
-        on_target = fit.on_target[: len(gene)].numpy() * scale
-        if rounds == LAST_ROUNDS:
-            break
-        left = value - on_target - fit.null_mean * scale
+        scaled = np.stack([((value - by_seeds) / scale).clip(-FARTHEST, FARTHEST), variance / scale**2])
+        grids = Grids(mixture.gene, *torch.as_tensor(scaled, dtype=torch.float32))
+        return mixture.fit(grids, rounds), grids, scale
+
+    for _ in range(PASSES_WITH_SEEDS if seeds else PASSES):
+        fit, _, scale = fit_genes(ROUNDS)
+        left = value - (fit.on_target.numpy() + fit.null_mean) * scale
         if seeds:
             seeds.update(left, variance)
             by_seeds = seeds.effect
-        if several.sum() > 50:
+        if several.sum() >= FEWEST_RESIDUALS:
             variance = _null_variance(left - by_seeds, noise, by_seeds, variance, several)
+    fit, grids, scale = fit_genes(LAST_ROUNDS)
 
-    score, weight = fit.score[: len(gene)].numpy(), variance**-0.5
-    effect, sd = (part[: len(sizes)].double().numpy() * scale * unit for part in (fit.effect, fit.sd))
-    estimates = Estimates(
-        effect,
-        sd,
-        _combined(score, weight, gene),
-        on_target.astype(float) * unit,
-        by_seeds * unit if seeds else None,
-        centre + fit.null_mean * scale * unit,
-        {"null_sd": scale * unit} | ({"seed_sd": float(by_seeds.std() * unit)} if seeds else {}),
-    )
-    return estimates, score, weight
-
-
-def _combined(score: np.ndarray, weight: np.ndarray, group: np.ndarray) -> np.ndarray:
-    """Stouffer's weighted sum, which is standard normal if the scores are."""
-    return np.bincount(group, weight * score) / np.sqrt(np.bincount(group, weight**2))
+    test, null_sd = mixture.null_test(grids, fit.effect), scale * unit
+    effect, sd, on_target = (part.double().numpy() * null_sd for part in (fit.effect, fit.sd, fit.on_target))
+    seed_effect = by_seeds * unit if seeds else None
+    checks = {"null_sd": null_sd} | ({} if seed_effect is None else {"seed_sd": float(seed_effect.std())})
+    z = test.z(gene, slice(None))
+    return Estimates(effect, sd, z, on_target, seed_effect, centre + fit.null_mean * null_sd, checks), test
 
 
 def _null_variance(

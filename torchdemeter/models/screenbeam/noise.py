@@ -54,7 +54,9 @@ def fold_changes(arms: Sequence[Arm], abundance: np.ndarray, *, weighted: bool =
         trends.append(trend)
     known = [trend for trend in trends if trend is not None]
     if not known:  # one against one: most reagents do nothing, so their spread bounds the noise
-        knots = _trend(abundance, (value - np.median(value)) ** 2)
+        members = _bins(abundance)
+        drift = np.interp(abundance, *([part[rows].mean() for rows in members] for part in (abundance, value)))
+        knots = _trend(abundance, (value - drift) ** 2)
         return FoldChanges(value, np.exp(np.interp(abundance, *knots)) / 2, sample_weights)
     borrowed = np.min(known, axis=0)
     noise = sum(share * (borrowed if trend is None else trend) for share, trend in zip(shares, trends, strict=True))
@@ -65,13 +67,18 @@ def robust_sd(values: np.ndarray) -> float:
     return MAD_TO_SD * float(np.median(np.abs(values - np.median(values))))
 
 
-def _trend(level: np.ndarray, variance: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Knots of the log variance against the level. The bins narrow at the low end, where noise rises fast."""
+def _bins(level: np.ndarray) -> list[np.ndarray]:
+    """Masks of reagents of similar level. They narrow at the low end, where noise rises fast."""
     bins = int(np.clip(len(level) // BIN_SIZE, 1, MOST_BINS))
     power = 2 if len(level) >= BIN_SIZE * bins**2 / 2 else 1
     edges = np.unique(np.quantile(level, np.linspace(0, 1, bins + 1)[1:-1] ** power))
     which = np.searchsorted(edges, level)
-    members = [which == number for number in np.unique(which)]
+    return [which == number for number in np.unique(which)]
+
+
+def _trend(level: np.ndarray, variance: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Knots of the log variance against the level."""
+    members = _bins(level)
     means = [variance[rows].clip(max=np.quantile(variance[rows], 0.98)).mean() for rows in members]
     # Reagents with no reads in a whole group agree exactly, which is no sign of precision.
     floor = max(variance.mean() / 100, LEAST_VARIANCE)
