@@ -20,6 +20,7 @@ FIELDS = {
     "deviation": "effects",
     "gene_efficacy": "hairpins 3",  # information; information x efficacy + gradient; the gradient's share of noise
     "seed_efficacy": "hairpins 3",
+    "precision": "batches hairpins",  # of a hairpin's knockdown, with its line's deviations integrated out
     "noise": "hairpins 2",  # squared residuals over the screens' noise, and their degrees of freedom
     "spread": "effects 4",  # (w x)^2, w, w^2, and w^2 x the variance at which w was taken
     "signal_slope": "genes 2",  # information on a gene's mean from lines of unequal signal, and that x the estimate
@@ -34,6 +35,7 @@ class Evidence:
     deviation: Tensor
     gene_efficacy: Tensor
     seed_efficacy: Tensor
+    precision: Tensor
     noise: Tensor
     spread: Tensor
     signal_slope: Tensor

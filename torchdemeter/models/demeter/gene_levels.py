@@ -16,7 +16,7 @@ from torchdemeter.stats.sparse import SparseMatrix, segment_sums
 from torchdemeter.stats.terms import Terms
 
 CHUNK_PAIRS = {"cpu": 2**11, "cuda": 2**18}
-OFF_TARGET_START = ((0.9, 0.1), (0.0, -0.4), (0.08, 0.6))  # shares, means and variances of the two kinds
+OFF_TARGET_START = ((0.9, 0.1), (0.0, 0.0), (0.15, 0.8))  # shares, means and variances of the two kinds
 PRIOR_HAIRPINS = 20.0
 
 
@@ -56,7 +56,7 @@ class GeneLevels(Terms):
 
     def off_target_variance(self) -> Tensor:
         share, mean, variance = self.off_target_prior
-        return share @ (variance + (mean - share @ mean) ** 2)
+        return share @ (variance + mean**2)
 
     def update(
         self, value: Tensor, noise: Tensor, signal: Tensor, efficacy: Classes, prior: Tensor, *, learn: bool
@@ -120,6 +120,5 @@ class GeneLevels(Terms):
         (share, mean, variance), (start_share, start_mean, start_variance) = self.off_target_prior, self.start
         pull = PRIOR_HAIRPINS * start_share / start_variance
         share.copy_((chance + PRIOR_HAIRPINS * start_share) / (chance.sum() + PRIOR_HAIRPINS))
-        mean[1] += ((score + pull * (start_mean - mean)) / (first + pull))[1]
         step = (square - first + pull * (start_variance - variance) / start_variance) / (second + pull / start_variance)
         variance += step.clamp(-variance / 2, variance)

@@ -12,6 +12,7 @@ from torchdemeter.stats.terms import Terms
 LEVELS = [0.25 * float(torch.tensor(0.2 * step).sinh()) for step in range(-24, 21)]  # finest near 0; -15 to 7
 SPREADS = [0.025 * 1.5**step for step in range(11)]
 WIDTHS = [0.02 * 2**step for step in range(9)]  # of the half-normals that make up each side of the prior of levels
+ONE_SIDED = 0.25
 SPREAD_RULES = [(base, rise) for base in (0.03, 0.06, 0.1, 0.17, 0.3, 0.6) for rise in (0.0, 0.12, 0.25, 0.45)]
 SPREAD_SCATTER = 0.3  # SD of the log spread about its rule
 # A kind of outlier: the share of lines that have one, and its depth. The first kind has none.
@@ -41,11 +42,13 @@ class GenePrior(Terms):
         )
         self.share, self.depth = kinds.T
         self.cells = torch.gradient(self.levels)[0]
-        self.level_basis = half_normals(self.levels, widths)
+        below, above = half_normals(self.levels, widths).chunk(2)
+        wide = widths > ONE_SIDED
+        self.level_basis = torch.cat([((below + above) / 2)[~wide], below[wide], above[wide]])
         centre = (rules[:, :1] + rules[:, 1:] * self.levels.abs()).clamp_max(SPREADS[-1])
         self.rule_basis = normalised((-0.5 * ((self.spreads / centre[..., None]).log() / SPREAD_SCATTER) ** 2).exp())
         self.shifts = _interpolation(self.levels, self.levels + (self.share * self.depth)[:, None])
-        level_start = torch.cat([(widths < 3) + 0.05, 1 / (1 + (widths / 0.2) ** 2)])
+        level_start = torch.cat([2 + 0 * widths[~wide], (widths[wide] < 3) + 0.05, 1 / (1 + (widths[wide] / 0.2) ** 2)])
         rule_start = (-((rules[:, 0] / 0.1).log() ** 2) - ((rules[:, 1] - 0.2) / 0.2) ** 2).exp()
         outlier_start = torch.where(self.share > 0, torch.where(self.depth < 0, 0.003, 0.001), 1.0)
         self.starts = [normalised(start) for start in (level_start, rule_start, outlier_start)]

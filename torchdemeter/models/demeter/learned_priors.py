@@ -80,6 +80,8 @@ class LearnedPriors(Terms):
         weights = tuple(part.mask().div_(module.noise(block.lines, part.batch).T) for part in block.parts)
         residuals = [part.values - module(block.lines, part.batch).T for part in block.parts]
         evidence.add_means(module, block, Solution(zeros, zeros, zeros, weights, zeros), residuals)
+        for part, weight in zip(block.parts, weights, strict=True):
+            evidence.precision[part.batch].index_add_(0, part.hairpins, weight @ module.screen_scale[part.batch, block.lines] ** 2)
 
     def observe(self, block: Block, solution: Solution, residuals: Sequence[Tensor], evidence: Evidence) -> None:
         module, genes = self.module, self.module.sizes["genes"]
@@ -98,20 +100,42 @@ class LearnedPriors(Terms):
 
     def update(self, evidence: Evidence, rounds: int = 1) -> None:
         self.screens.pool(self.module, self.census, self.ranks, normalise=self.learning)
-        self._weigh_spreads(evidence)
+        by_hairpin, by_effect = self._spent_on_efficacies(evidence)
+        self._weigh_spreads(evidence, by_effect)
         for _ in range(rounds):
             self._fit_means(evidence)
-        self._fit_noise(evidence)
+        self._fit_noise(evidence, by_hairpin)
 
     def level_likelihood(self) -> Tensor:
         return likelihood(self.levels.log_likelihood + self.by_slope)
 
-    def _weigh_spreads(self, evidence: Evidence) -> None:
+    def _spent_on_efficacies(self, evidence: Evidence) -> tuple[Tensor, Tensor]:
+        """Return the degrees of freedom that fitting efficacies moves from each hairpin's noise to each effect's spread.
+
+        Efficacies follow noise a little. Left uncounted, that makes spreads look larger, which frees the efficacies
+        further. This is the slope of the Laplace term that integrating them out adds to the marginal likelihood.
+        """
+        module, census, design = self.module, self.census, self.module.design()
+        followed = evidence.spread[:, 1] * module.effect_spreads() ** 2 / census.effect_lines.clamp_min(1)
+        by_hairpin, by_effect = torch.zeros_like(module.off_target), torch.zeros_like(followed)
+        for incidence, sums, prior, efficacy in (
+            (design.genes, evidence.gene_efficacy, self.gene_classes, module.gene_efficacy),
+            (design.seeds, evidence.seed_efficacy, self.seed_classes, module.seed_efficacy),
+        ):
+            classes, information = self._efficacies(sums, prior, efficacy)
+            count = (incidence @ torch.ones_like(followed)).clamp_min(1)
+            leverage = sums[:, 2] * efficacy / census.hairpin_lines.clamp_min(1)
+            spent = (information * classes.variance()).clamp_max(1.5)
+            by_hairpin += spent
+            by_effect += incidence.transposed() @ (spent * (1 - 2 * leverage).clamp_min(0) / count)
+        return by_hairpin, 2 * (1 - followed) * by_effect
+
+    def _weigh_spreads(self, evidence: Evidence, spent: Tensor) -> None:
         module, prior, genes = self.module, self.gene_prior, self.module.sizes["genes"]
         squares, weights, information, at = evidence.spread.T
         at = at / information.clamp_min(1e-12)
         free = 1 - 1 / self.census.effect_lines.clamp_min(1)  # the mean takes one line's worth
-        sums = (squares * free.sign(), weights * free, information * free, at)
+        sums = ((squares - spent / module.effect_spreads() ** 2) * free.sign(), weights * free, information * free, at)
         self.by_spread = likelihood(spread_log_likelihood(*(term[:genes] for term in sums), prior.spreads**2))
         slope_information, moment = (evidence.signal_slope * free[:genes, None].sign()).T[..., None]
         self.by_slope = prior.levels * (moment - slope_information * prior.levels / 2)
@@ -181,12 +205,13 @@ class LearnedPriors(Terms):
         anchored = (2 * census.hairpin_lines > gene_lines) | (census.hairpin_lines >= ENOUGH_LINES)
         on_target, by_seeds = module.hairpin_means()
         off_target_variance = self.levels.off_target_variance()
-        expected = predicted + self.levels.off_target_prior[0] @ self.levels.off_target_prior[1]
-        module.off_target.data = (total - mean_signal * on_target).where(anchored, expected) - by_seeds
+        module.off_target.data = (total - mean_signal * on_target).where(anchored, predicted) - by_seeds
         module.hairpin_offset.data = batch_offset * anchored
         module.offset_variance = (noise - offsets.variance + off_target_variance + self.batch_variance) * ~anchored
         self.screens.means = torch.stack([on_target, by_seeds + module.off_target])
-        self.screens.mean_uncertainty = offsets.total_uncertainty() * anchored
+        marginal = evidence.precision.clamp_min(0)
+        if_marginal = HairpinOffsets(marginal, marginal, marginal.sum(0), 1 / (self.batch_variance * has_offsets), 0.0)
+        self.screens.mean_uncertainty = if_marginal.total_uncertainty().where(census.hairpin_lines > 1, 1e9) * anchored
         self.hairpin_offset_variance = offsets.batch_uncertainty()
         self.off_target_variance = (off_target_variance * (1 - off_target_variance * fit.curvature)).clamp_min(0)
 
@@ -194,13 +219,15 @@ class LearnedPriors(Terms):
         weight = 1 / (noise + off_target_variance)
         back = slice(module.sizes["genes"])
         information = (reach.squared().transposed() @ weight)[back].clamp_min(1e-12)
-        left = total - expected - reach @ module.effect_means()
+        left = total - predicted - reach @ module.effect_means()
         step = (reach.transposed() @ (weight * left))[back] / information
         self.unshrunk = torch.stack([module.gene_mean + step, 1 / information])
 
-    def _fit_noise(self, evidence: Evidence) -> None:
+    def _fit_noise(self, evidence: Evidence, spent: Tensor) -> None:
         module = self.module
         squares, degrees = evidence.noise.T
+        self.screens.unspent = (1 - spent / degrees.clamp_min(1e-6)).clamp_min(0.3)
+        degrees = degrees * self.screens.unspent
         information = degrees / 2 / module.hairpin_noise**2
         factor = shrink_variances(squares / degrees.clamp_min(1e-6), information.where(degrees > 0.05, 0.0), 1.0)
         module.hairpin_noise.lerp_(factor / factor.mean(), STEP)

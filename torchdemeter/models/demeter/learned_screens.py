@@ -18,6 +18,7 @@ OFFSET_VARIANCE, SCALE_VARIANCE, SIGNAL_VARIANCE = 1.0, 0.3**2, 0.3**2  # betwee
 PRIOR_SCREENS = 2.0
 PRIOR_DEGREES = 10.0  # of a screen's noise variance
 LEAST_NOISE = 1e-4
+STEP = 0.7
 SIGNAL_GENES = 20.0
 
 
@@ -31,6 +32,7 @@ class LearnedScreens(Terms):
     shared_variance: Tensor
     mean_uncertainty: Tensor
     level_variance: Tensor
+    unspent: Tensor
 
     def __init__(self, module: Demeter2) -> None:
         super().__init__(module.sizes, module.in_batch.device)
@@ -43,6 +45,7 @@ class LearnedScreens(Terms):
         self.declare("means", "2 hairpins")  # on-target and off-target
         self.declare("shared_variance", "hairpins")  # of the deviations, counted for each hairpin that shares them
         self.declare("mean_uncertainty", "batches hairpins")  # of the fitted offsets
+        self.declare("unspent", "hairpins", 1.0)  # the share of the degrees of freedom that efficacies leave
         self.declare("level_variance", "genes")
 
     def refit_scales(self, module: Demeter2, block: Block, weights: Sequence[Tensor]) -> None:
@@ -64,17 +67,20 @@ class LearnedScreens(Terms):
         self, module: Demeter2, block: Block, solution: Solution, seen: Marginals, residuals: Sequence[Tensor], evidence: Evidence
     ) -> None:
         """Divide squared residuals by their degrees of freedom, which every fitted term takes a share of."""
-        absorbed = (solution.weight - seen.precision).div_(solution.weight.square().clamp_min_(1e-20))
+        inverse = solution.weight.clamp_min(1e-20).reciprocal_()
         for part, weight, residual in zip(block.parts, solution.noise_weights, residuals, strict=True):
             place, rows = (part.batch, block.lines), part.hairpins
-            knockdown_weight = weight * module.screen_scale[place] ** 2
-            degrees = part.mask().addcmul_(knockdown_weight, part.narrow(absorbed), value=-1)
-            degrees *= knockdown_weight.mul_(-self.mean_uncertainty[part.batch, rows, None]).add_(1).clamp_min_(0)
+            share = (weight * module.screen_scale[place] ** 2).mul_(part.narrow(inverse))  # of the line's screens
+            precision = share * part.narrow(seen.precision)
+            evidence.precision[part.batch].index_add_(0, rows, row_sums(precision))
+            left = (part.narrow(seen.precision) * -self.mean_uncertainty[part.batch, rows, None]).add_(1).clamp_min_(0)
+            degrees = part.mask().sub_(share).addcmul_(precision.mul_(left), part.narrow(inverse))
             squares = residual.square().mul_(weight)
             entries = [row_sums(squares) * module.hairpin_noise[rows], row_sums(degrees)]
             evidence.noise.index_add_(0, rows, torch.stack(entries, dim=1))
             total = module.noise_variance[place] * squares.sum(0) + PRIOR_DEGREES * self.batch_priors[part.batch, 4]
-            module.noise_variance[place] = (total / (degrees.sum(0) + PRIOR_DEGREES)).clamp_min(LEAST_NOISE)
+            estimate = (total / (self.unspent[rows] @ degrees + PRIOR_DEGREES)).clamp_min(LEAST_NOISE)
+            module.noise_variance[place] = estimate**STEP * module.noise_variance[place] ** (1 - STEP)
 
     def refit_signal(self, module: Demeter2, lines: Tensor, weight: Tensor, score: Tensor) -> None:
         """Regress a line's genes on their means. A gene counts once, however many hairpins it has, so in a small
