@@ -4,8 +4,10 @@ import re
 from collections import defaultdict
 from dataclasses import dataclass, replace
 
+from torchdemeter.assays.fold_changes import FOLD_CHANGES
 from torchdemeter.assays.sample_sheet import Sample, SampleSheet
 from torchdemeter.errors import InputError
+from torchdemeter.io.headers import is_reserved
 from torchdemeter.io.problems import Problems
 from torchdemeter.io.records import Record
 
@@ -124,6 +126,8 @@ def _screen_names(samples: list[Sample], record: Record, problems: Problems) -> 
         other = first.setdefault(name, sample)
         if (other.cell_line, other.condition) != (sample.cell_line, sample.condition):
             problems.append(f"{sample.place} and {other.place} would both be the screen {name!r}. Rename one.")
+        if is_reserved(name, FOLD_CHANGES):
+            problems.append(f"{sample.place}: the screen {name!r} would be read as a column of labels. Rename it.")
         if not sample.cell_line and len(conditions) > 1:
             problems.append(f"{sample.place}: {sample.name!r} has no cell line, and others have one. Fill it in.")
         names.append(name)

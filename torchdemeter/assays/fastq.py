@@ -10,8 +10,9 @@ from torchdemeter.errors import InputError
 from torchdemeter.io.streams import open_unpacked
 
 MAX_BYTES = 1 << 40
+MAX_READ_BASES = 250_000  # dnaio needs two reads, with their qualities, in a block
 EXPANSION_ALLOWANCE = 64 << 20
-BLOCK_BYTES = 4 << 20
+BLOCK_BYTES = 1 << 20
 
 
 def read_fastq(path: Path) -> Iterator[list[str]]:
@@ -29,7 +30,7 @@ def read_fastq(path: Path) -> Iterator[list[str]]:
                     yield reads
         except OverflowError as error:
             raise InputError(
-                f"{path}, after read {n_reads:,}: a read is longer than the limit of {BLOCK_BYTES >> 22} MiB. "
+                f"{path}, after read {n_reads:,}: a read is longer than the limit of {MAX_READ_BASES:,} bases. "
                 "Check that the file is FASTQ."
             ) from error
         except dnaio.FileFormatError as error:

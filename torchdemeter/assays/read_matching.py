@@ -13,8 +13,9 @@ from torchdemeter.library.seeds import reverse_complement
 UNMAPPED, AMBIGUOUS = -1, -2
 STRANDS = ("forward", "reverse")
 KEPT_UNMAPPED = 20_000
-_LEARNING_READS = 10_000
-_SURE_MATCHES = 200
+_ENOUGH_REAGENTS = 200  # to be sure of the layout
+_LEARNING_READS = 5_000
+_RETRIES = 8  # after so many blocks in a row, only every such block is learned from
 _POOR_FLANKS = 3  # mismatches
 _SHOWN_BASES = 150
 
@@ -42,15 +43,16 @@ class Matcher:
 
     def tally(self, blocks: Iterable[list[str]]) -> Tally:
         tally, evidence = Tally(np.zeros(self._size, np.int64)), 0
-        for reads in blocks:
+        for number, reads in enumerate(blocks):
             text = Text.of(reads)
-            if evidence < _SURE_MATCHES:  # the first tiles of a run may be all noise
+            # The first tiles of a run may be all noise.
+            if evidence < min(_ENOUGH_REAGENTS, self._size / 2) and (number < _RETRIES or number % _RETRIES == 0):
                 some = np.arange(0, len(reads), len(reads) // _LEARNING_READS + 1)
                 matches = [_matches(search, text, some, None) for search in self._exact]
-                if (n_matches := sum(found.shape[1] for found in matches)) > evidence:
-                    tally.layouts, evidence = learn_layouts(text, matches), n_matches
+                if (n_reagents := max(len(np.unique(found[1])) for found in matches)) > evidence:
+                    tally.layouts, evidence = learn_layouts(text, matches), n_reagents
             assigned, inexact = self._assign(text, tally.layouts)
-            tally.counts += np.bincount(assigned[assigned >= 0], minlength=self._size)
+            np.add.at(tally.counts, assigned[assigned >= 0], 1)
             tally.reads += len(reads)
             tally.inexact += inexact
             tally.ambiguous += int(np.count_nonzero(assigned == AMBIGUOUS))
@@ -82,7 +84,7 @@ def _place(
         # A misread hairpin may match a neighbour that overlaps it, and a control hairpin may match the vector.
         poor = np.flatnonzero(misfit >= _POOR_FLANKS)
         misplaced = poor[layout.anchored_elsewhere(text, reads[poor], starts[poor], stops[poor])]
-        found.append(np.delete(np.stack([reads, reagents, misfit]), misplaced, axis=1))
+        found.append(np.stack([reads, reagents, misfit]).take(np.delete(np.arange(len(reads)), misplaced), axis=1))
     reads, reagents, misfit = np.concatenate(found, axis=1)
     least = np.full(len(assigned), np.iinfo(np.int64).max)
     np.minimum.at(least, reads, misfit)
@@ -101,4 +103,5 @@ def _matches(search: Search, text: Text, reads: np.ndarray, offsets: range | Non
     place, reagents = search.find(text, places)
     reads, starts = reads[which[place]], places[place]
     stops = starts + search.lengths[reagents]
-    return np.stack([reads, reagents, starts, stops])[:, stops <= text.starts[reads] + text.lengths[reads]]
+    within = stops <= text.starts[reads] + text.lengths[reads]
+    return np.stack([reads, reagents, starts, stops]).compress(within, axis=1)

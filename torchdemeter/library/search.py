@@ -15,6 +15,7 @@ MAX_SHARING = 500
 _LOW_BITS = np.uint64(0x0101010101010101)
 _SEVEN_BITS = np.uint64(0x7F7F7F7F7F7F7F7F)
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
+_UPPER_CASE = 0x5F
 _PLACES_AT_ONCE = 1 << 15  # so that the temporary arrays stay in the cache
 
 
@@ -23,15 +24,20 @@ class Text:
     """ASCII sequences end to end."""
 
     words: np.ndarray  # the eight bytes from each place
+    packed: np.ndarray  # the 32 bases from each place, in two bits each: byte i has bases i, i + 8, i + 16 and i + 24
     starts: np.ndarray
     lengths: np.ndarray
 
     @classmethod
     def of(cls, sequences: Sequence[str]) -> "Text":
-        data = GAP.join(["", *sequences, "\0" * MAX_LENGTH + GAP]).encode("ascii").upper()
+        joined = GAP.join(["", *sequences, "\0" * MAX_LENGTH + GAP]).encode("ascii")
+        data = np.frombuffer(joined, np.uint8) & np.uint8(_UPPER_CASE)
         lengths = np.fromiter(map(len, sequences), np.int64, len(sequences))
-        words: np.ndarray = np.ndarray((len(data) - WORD + 1,), "<u8", data, strides=(1,))
-        return cls(words, np.cumsum(lengths + WORD) - lengths, lengths)
+        codes = data >> 1  # bits 1 and 2 tell A, C, G and T apart
+        codes &= 3
+        for step, factor in ((WORD, 4), (2 * WORD, 16)):
+            codes[:-step] |= codes[step:] * np.uint8(factor)
+        return cls(_words(data), _words(codes), np.cumsum(lengths + WORD) - lengths, lengths)
 
 
 def filled_bytes(words: np.ndarray) -> np.ndarray:
@@ -56,8 +62,10 @@ class Search:
         own = Text.of(sequences)
         self.lengths, self.shortest, self._mismatches = own.lengths, int(own.lengths.min()), mismatches
         steps = range(0, int(own.lengths.max()), WORD)
-        self._masks = [_first_bytes(own.lengths - step) for step in steps]
-        self._words = [own.words[own.starts + step] & mask for step, mask in zip(steps, self._masks, strict=True)]
+        self._masks = [_first_bytes(np.arange(MAX_LENGTH + 1) - step) for step in steps]  # by length
+        self._words = np.stack(
+            [own.words[own.starts + step] & mask[own.lengths] for step, mask in zip(steps, self._masks, strict=True)], 1
+        )
         # One mismatch leaves one of two halves whole.
         cuts = [self.shortest * part // (mismatches + 1) for part in range(mismatches + 2)]
         self._parts = [_Part(own, cuts[part], cuts[part + 1]) for part in range(mismatches + 1)]
@@ -70,9 +78,10 @@ class Search:
             for part in self._parts:
                 place, sequence = part.candidates(text, block)
                 at, wrong = block[place], np.zeros(len(place), np.uint64)
-                for step, (words, masks) in enumerate(zip(self._words, self._masks, strict=True)):
-                    wrong += filled_bytes((text.words[at + step * WORD] & masks[sequence]) ^ words[sequence])
-                close = byte_sum(wrong) == self._mismatches
+                words, lengths = self._words.take(sequence, axis=0), self.lengths.take(sequence)
+                for step, masks in enumerate(self._masks):
+                    wrong += filled_bytes((text.words[step * WORD :][at] & masks.take(lengths)) ^ words[:, step])
+                close = np.flatnonzero(byte_sum(wrong) == self._mismatches)
                 found.append(np.stack([place[close] + first, sequence[close]]))
         place, sequence = np.concatenate(found, axis=1)
         return place, sequence
@@ -82,35 +91,45 @@ class _Part:
     """A hash table of the sequences' bases from `start` to `stop`."""
 
     def __init__(self, own: Text, start: int, stop: int) -> None:
-        self._steps = [(step, _first_bytes(np.array(stop - step))) for step in range(start, stop, WORD)]
-        bits = min(len(own.starts).bit_length() + 5, 24)
+        stop = min(stop, start + 4 * WORD)
+        self._start = start
+        self._mask = np.uint64(sum(3 << 8 * (base % WORD) + 2 * (base // WORD) for base in range(stop - start)))
+        bits = min(len(own.starts).bit_length() + 4, 24)
         self._shift = np.uint64(64 - bits)
         slots = self._slots(own, own.starts)
-        self._order = np.argsort(slots, kind="stable")
-        used, firsts, self._sizes = np.unique(slots[self._order], return_index=True, return_counts=True)
-        if self._sizes.max() > MAX_SHARING:
+        order = np.argsort(slots)
+        used, firsts, sizes = np.unique(slots[order], return_index=True, return_counts=True)
+        if sizes.max() > MAX_SHARING:
             raise InputError(
-                f"{self._sizes.max():,} of the library's sequences share bases {start + 1} to {stop}, and the limit "
+                f"{sizes.max():,} of the library's sequences share bases {start + 1} to {stop}, and the limit "
                 f"is {MAX_SHARING}. Remove the vector's constant bases from them."
             )
-        self._firsts = firsts
-        self._occupied, self._bucket = np.zeros(1 << bits, bool), np.zeros(1 << bits, np.int32)
-        self._occupied[used], self._bucket[used] = True, np.arange(len(used))
+        # The flags fit in the cache, which the table of each slot's first sequence does not.
+        self._occupied, self._first = np.zeros(1 << bits, bool), np.zeros(1 << bits, np.int32)
+        self._occupied[used], self._first[used] = True, order[firsts]
+        self._next = np.empty(len(order), np.int32)
+        self._next[order] = np.roll(order, -1)
+        self._next[order[firsts + sizes - 1]] = -1
 
     def candidates(self, text: Text, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         slots = self._slots(text, places)
-        hit = np.flatnonzero(self._occupied.take(slots))
-        buckets = self._bucket.take(slots[hit])
-        which, entries = ranges(self._firsts.take(buckets), self._sizes.take(buckets))
-        return hit[which], self._order[entries]
+        hits = [np.flatnonzero(self._occupied.take(slots))]
+        sequences = [self._first.take(slots.take(hits[0])).astype(np.int64)]
+        while len(more := np.flatnonzero((following := self._next.take(sequences[-1])) >= 0)):
+            hits.append(hits[-1][more])
+            sequences.append(following[more])
+        return np.concatenate(hits), np.concatenate(sequences)
 
     def _slots(self, text: Text, places: np.ndarray) -> np.ndarray:
-        mixed = np.zeros(len(places), np.uint64)
-        for step, mask in self._steps:
-            mixed ^= mixed >> np.uint64(29)
-            mixed += text.words[step:][places] & mask
-            mixed *= _MIXER
-        return (mixed >> self._shift).view(np.int64)
+        mixed = text.packed[self._start :][places]
+        mixed &= self._mask
+        mixed *= _MIXER
+        mixed >>= self._shift
+        return mixed.view(np.int64)
+
+
+def _words(data: np.ndarray) -> np.ndarray:
+    return np.ndarray((len(data) - WORD + 1,), "<u8", data, strides=(1,))
 
 
 def _first_bytes(counts: np.ndarray) -> np.ndarray:

@@ -42,7 +42,8 @@ _GENCODE = re.compile(r"ENS\w+[^|\s]*\|(ENS[^|\s]+)\|(?:[^|\s]*\|){3}([^|\s]+)")
 _ID = re.compile(rf"\b(?:GeneID|gene_id){_VALUE}")
 _GENE = re.compile(rf"\bgene{_VALUE}")
 _SYMBOL = re.compile(rf"\b(?:gene_symbol|gene_name){_VALUE}|^\S+ (\S+) \[organism=")
-_REFSEQ_SYMBOL = re.compile(r"[NX][MR]_.* \((\S+)\)(?:,|$)")  # the last in brackets: a gene's name may have others
+# The last word in brackets before any variant's description: a gene's name may have others.
+_REFSEQ_SYMBOL = re.compile(r"[NX][MR]_(?:(?!, transcript variant).)* \((\S+)\)(?:,|$)")
 _ENSEMBL_VERSION = re.compile(r"^(ENS\w+)\.\d+(_\w+)?$")
 _LAYOUT = string.whitespace.encode() + string.digits.encode()
 _AS_DNA = bytes.maketrans(b"Uu", b"TT")

@@ -38,6 +38,7 @@ TERMS = (
     Dataset("hairpins/off_target", "float", _HAIRPINS, "Off-target effect that the seeds do not explain."),
     Dataset("hairpins/off_target_sd", "float", _HAIRPINS, "Its posterior SD."),
     Dataset("hairpins/noise_factor", "float", _HAIRPINS, "Multiplies a screen's noise variance.", required=False),
+    Dataset("hairpins/unfitted_variance", "float", _HAIRPINS, "Adds to noise if few lines have it.", required=False),
     Dataset("lines/screen_signal", "float", _LINES, "Multiplies the line's gene effects."),
     Dataset("lines/signal_floored", "flag", _LINES, "1 where the screen signal was raised to its floor."),
     Dataset("screens/scale", "float", _SCREENS, "Multiplies all effects. NaN where the batch lacks the line."),

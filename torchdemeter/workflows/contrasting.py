@@ -30,7 +30,6 @@ Normalisation = Literal["median", "controls", "total", "quantile", "none"]
 
 MAX_RESULT_ROWS = 50_000_000  # reagents x contrasts
 FEWEST_CONTROLS = 20  # reagents, to normalise by
-_NO_TARGET = r"(?i)NO_CURRENT.*"
 
 
 def contrast(
@@ -160,7 +159,8 @@ def _genes(counts: Counts, contrasts: int, record: Record) -> np.ndarray:
         )
     if counts.genes is None:
         raise InputError(f"{counts.source} has no column of genes. Add one named 'gene'.")
-    genes = np.where(pd.Series(counts.genes).str.fullmatch(_NO_TARGET), "", counts.genes)
+    codes, labels = pd.factorize(counts.genes)
+    genes = np.array(["" if label.upper().startswith("NO_CURRENT") else label for label in labels], object)[codes]
     if (genes == "").all():
         raise InputError(f"{counts.source} has an empty column of genes. Fill it in.")
     record.note("Reagents without a gene have no row in the gene table.", counts.reagents[genes == ""])

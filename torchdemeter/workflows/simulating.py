@@ -14,6 +14,7 @@ from torchdemeter.io.csv_output import write_csv
 from torchdemeter.io.overwriting import claim_files
 from torchdemeter.io.schemas import Column, TableFormat
 from torchdemeter.library.genes import FAMILY_JOINER
+from torchdemeter.library.joining import member_pairs
 from torchdemeter.library.reagents import Library
 from torchdemeter.models.demeter.shapes import GENE_KINDS, SHAPES, invent_truth
 from torchdemeter.models.demeter.simulation import Truth, draw_batch, fitted_truth, without_gene_effects
@@ -155,15 +156,9 @@ def _draw(truth: Truth, kinds: np.ndarray, rng: np.random.Generator, missing: fl
 
 def _target_table(library: Library) -> pd.DataFrame:
     """DEMETER2's map: a row for each hairpin and gene, with families taken apart again."""
-    members = [_family_members(*names) for names in zip(library.symbols, library.genes, strict=True)]
-    rows = [(library.hairpins[hairpin], *member) for hairpin, gene in library.targets for member in members[gene]]
+    rows = list(member_pairs(library).itertuples(index=False, name=None))
     rows += [(hairpin, "NO_CURRENT", "NO_CURRENT") for hairpin in np.delete(library.hairpins, library.targets[:, 0])]
     return pd.DataFrame(sorted(rows), columns=["Barcode Sequence", "Gene Symbol", "Gene ID"])
-
-
-def _family_members(symbol: str, gene: str) -> list[tuple[str, str]]:
-    symbols, ids = symbol.split(FAMILY_JOINER), gene.split(FAMILY_JOINER)
-    return list(zip(symbols, ids, strict=True)) if len(symbols) == len(ids) else [(symbol, gene)]
 
 
 def _write(simulation: Simulation, folder: Path, overwrite: bool) -> None:

@@ -13,11 +13,9 @@ from torchdemeter.models.demeter.screen_terms import SLOPE_FLOOR
 from torchdemeter.models.demeter.solver import marginals, solve
 from torchdemeter.models.demeter.training import Training
 
-RUN_VALUES = 2**22  # lines x effects in one run of lines
-
 
 class Estimates:
-    """Every rank must make the same calls, in the same order."""
+    """Every rank must make the same calls, in the same order. Making them again gives the same results."""
 
     @torch.no_grad()
     def __init__(self, training: Training) -> None:
@@ -49,7 +47,7 @@ class Estimates:
 
     def matrices(self, threshold: float) -> Iterator[dict[str, np.ndarray]]:
         """Yield the results for consecutive lines. `threshold` is in fold-change units."""
-        for lines in line_runs(self.module.sizes["lines"], self.module.sizes["effects"], self.training.ranks.size):
+        for lines in self.training.ranks.line_runs(*self.module.deviations.shape):
             yield self._matrices(lines, threshold)
 
     @torch.no_grad()
@@ -79,6 +77,7 @@ class Estimates:
             "hairpins/gene_efficacy": module.gene_efficacy,
             "hairpins/seed_efficacy": module.seed_efficacy,
             "hairpins/noise_factor": module.hairpin_noise,
+            "hairpins/unfitted_variance": module.offset_variance * self.unit**2,
             "lines/screen_signal": module.screen_signal,
             "lines/signal_floored": module.screen_signal < 1.5 * SLOPE_FLOOR,
             "screens/scale": module.screen_scale,
@@ -132,14 +131,7 @@ class Estimates:
 
     def _gather(self, array: Tensor, blank: Tensor, places: Tensor, lines: int) -> np.ndarray:
         """Put this rank's columns of `array` into their rows of a matrix that all ranks fill."""
-        matrix = array.new_zeros(lines, len(array)).index_copy_(0, places, array.masked_fill(blank, torch.nan).T)
-        return self.training.ranks.total(matrix).cpu().numpy()
-
-
-def line_runs(lines: int, width: int, ranks: int) -> list[np.ndarray]:
-    """Cut the lines into runs of bounded memory, each with at least one line for every rank."""
-    length = max(RUN_VALUES // width // 16, 1) * 16 * ranks
-    return np.split(np.arange(lines), range(length, lines - ranks + 1, length))
+        return self.training.ranks.gather(array.masked_fill(blank, torch.nan).T, places, lines)
 
 
 def _joined(blocks: list[LineEffects]) -> LineEffects:

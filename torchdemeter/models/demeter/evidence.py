@@ -41,11 +41,8 @@ class Evidence:
     signal_slope: Tensor
 
     def __init__(self, module: Demeter2, flat: Tensor | None = None) -> None:
-        shapes = _shapes(module.sizes)
-        lengths = [math.prod(shape) for shape in shapes.values()]
-        self.flat = module.off_target.new_zeros(sum(lengths)) if flat is None else flat
-        for (name, shape), view in zip(shapes.items(), self.flat.split(lengths), strict=True):
-            setattr(self, name, view.view(shape))
+        self.flat = module.off_target.new_zeros(evidence_length(module.sizes)) if flat is None else flat
+        vars(self).update(split_evidence(module.sizes, self.flat))
 
     def add_means(self, module: Demeter2, block: Block, solution: Solution, residuals: Sequence[Tensor]) -> None:
         """Add what the block says about hairpins' means, with its lines' deviations taken out."""
@@ -99,6 +96,16 @@ def deviation_scores(module: Demeter2, solution: Solution, seen: Marginals) -> t
 
 def row_sums(matrix: Tensor) -> Tensor:
     return matrix @ matrix.new_ones(matrix.shape[1])  # several times faster than sum() along a short axis
+
+
+def evidence_length(sizes: Mapping[str, int]) -> int:
+    return sum(map(math.prod, _shapes(sizes).values()))
+
+
+def split_evidence(sizes: Mapping[str, int], flat: Tensor) -> dict[str, Tensor]:
+    shapes = _shapes(sizes)
+    views = flat.split([math.prod(shape) for shape in shapes.values()])
+    return {name: view.view(shape) for (name, shape), view in zip(shapes.items(), views, strict=True)}
 
 
 def _shapes(sizes: Mapping[str, int]) -> dict[str, list[int]]:

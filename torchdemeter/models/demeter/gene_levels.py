@@ -52,7 +52,8 @@ class GeneLevels(Terms):
         self.start = torch.tensor(OFF_TARGET_START, device=device)
         self.declare("off_target_prior", "3 2", self.start)
         self.declare("log_likelihood", f"genes {len(levels)}")
-        self.declare("left_out", f"{len(gene)} 2")  # for each pair: the gene's mean and variance without that hairpin
+        self.sizes["pairs"] = len(gene)
+        self.declare("left_out", "pairs 2")  # for each pair: the gene's mean and variance without that hairpin
 
     def off_target_variance(self) -> Tensor:
         share, mean, variance = self.off_target_prior

@@ -73,12 +73,14 @@ class MixtureGenes(Terms):
     """The default posterior, with rare dependencies, and with the uncertainty of the shared terms."""
 
     shape_evidence: Tensor
+    earlier_shape_evidence: Tensor
 
     def __init__(self, device: torch.device, genes: int) -> None:
         super().__init__({"genes": genes}, device)
         self.prior = GenePrior(device, outliers=True)
         self.tables = DeviationTables(self.prior)
-        self.declare("shape_evidence", f"genes {self.tables.log_density.shape[1]}")
+        for name in ("shape_evidence", "earlier_shape_evidence"):  # the second is a reference's
+            self.declare(name, f"genes {self.tables.log_density.shape[1]}")
 
     def fit(self, priors: LearnedPriors, lines: Iterable[LineEffects]) -> None:
         """Weigh each gene's shapes on all of this rank's `lines`, and learn their prior across genes."""
@@ -87,10 +89,10 @@ class MixtureGenes(Terms):
         evidence = torch.zeros_like(self.shape_evidence)
         for own in lines:
             evidence += self.tables.log_likelihood(*self._centred(own.rows(genes), genes))
-        self.shape_evidence += priors.ranks.total(evidence) * self.free
+        self.shape_evidence = self.earlier_shape_evidence + priors.ranks.total(evidence) * self.free
         by_level, by_shape = priors.level_likelihood(), likelihood(self.shape_evidence)
         if priors.learning:
-            prior.level_weights.copy_(priors.gene_prior.level_weights)
+            prior.restart(priors.gene_prior.level_weights)
             prior.learn(by_level, by_shape, iterations=40)
         levels, self.shapes = prior.posterior(by_level, by_shape)
         self.mean = levels @ prior.levels

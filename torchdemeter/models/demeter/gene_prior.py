@@ -55,6 +55,9 @@ class GenePrior(Terms):
         for name, start in zip(("level_weights", "rule_weights", "outlier_weights"), self.starts, strict=True):
             self.declare(name, str(len(start)), start)
 
+    def restart(self, level_weights: Tensor) -> None:
+        self.level_weights, self.rule_weights, self.outlier_weights = map(torch.clone, (level_weights, *self.starts[1:]))
+
     def table(self) -> Tensor:
         """[levels, shapes], with the shapes ordered by kind of outlier and then by spread."""
         bulk = (self.level_weights @ self.level_basis)[:, None] * torch.tensordot(self.rule_weights, self.rule_basis, 1)

@@ -31,11 +31,13 @@ OUTLIER_LIMIT = 3.0
 STEP = 0.6  # efficacies and spreads explain the same variation, so whole steps in both would overshoot
 GENE_SPREAD, SEED_SPREAD, BATCH_VARIANCE = 0.2, 0.4, 0.03  # before any data
 ENOUGH_LINES = 8
+TRUST_LINES = 12
 MEAN_EFFICACY = 0.5
 
 
 class LearnedPriors(Terms):
     batch_variance: Tensor
+    known_precision: Tensor
     by_spread: Tensor
     by_slope: Tensor
     seed_side: Tensor
@@ -56,11 +58,9 @@ class LearnedPriors(Terms):
         self.levels = GeneLevels(module, self.gene_prior.levels, self.gene_prior.cells)
         self.sevenmers = torch.as_tensor(library.seed_codes, device=device)
         windows = torch.as_tensor(library.windows.astype(np.int64), device=device)
-        eightmers = 4 * self.sevenmers[windows[:, 0]] + self.sevenmers[windows[:, 1]] % 4 if windows.numel() else None
-        groups = module.in_batch.T.unique(dim=0, return_inverse=True)[1]
-        pairs = self.levels.pairs
-        first_gene = pairs.column_rows[pairs.column_starts[:-1]].long()
-        self.seeds = SeedRegression(eightmers, groups, first_gene)
+        self.eightmers = 4 * self.sevenmers[windows[:, 0]] + self.sevenmers[windows[:, 1]] % 4 if windows.numel() else None
+        self.group_hairpins(module.in_batch.T)
+        self.declare("known_precision", "hairpins")  # of a hairpin's mean, from a reference
         self.declare("batch_variance", "", BATCH_VARIANCE)
         self.declare("by_spread", f"genes {len(self.gene_prior.spreads)}", 1.0)  # likelihoods
         self.declare("by_slope", f"genes {len(self.gene_prior.levels)}")  # logs
@@ -73,6 +73,14 @@ class LearnedPriors(Terms):
         module.seed_spread.fill_(SEED_SPREAD)
         module.gene_efficacy.data.fill_(0.5)
         module.seed_efficacy.data.fill_(0.5)
+
+    def group_hairpins(self, in_batch: Tensor) -> None:
+        """Hairpins that are in the same batches [hairpins, batches] share an intercept."""
+        groups = torch.zeros_like(in_batch[:, 0], dtype=torch.long)
+        for column in in_batch.T:
+            groups = (2 * groups + column).unique(return_inverse=True)[1]
+        pairs = self.levels.pairs
+        self.seeds = SeedRegression(self.eightmers, groups, pairs.column_rows[pairs.column_starts[:-1]].long())
 
     def observe_means(self, block: Block, evidence: Evidence) -> None:
         """Add a block's plain averages, to start from."""
@@ -100,42 +108,20 @@ class LearnedPriors(Terms):
 
     def update(self, evidence: Evidence, rounds: int = 1) -> None:
         self.screens.pool(self.module, self.census, self.ranks, normalise=self.learning)
-        by_hairpin, by_effect = self._spent_on_efficacies(evidence)
-        self._weigh_spreads(evidence, by_effect)
+        self._weigh_spreads(evidence)
         for _ in range(rounds):
             self._fit_means(evidence)
-        self._fit_noise(evidence, by_hairpin)
+        self._fit_noise(evidence)
 
     def level_likelihood(self) -> Tensor:
         return likelihood(self.levels.log_likelihood + self.by_slope)
 
-    def _spent_on_efficacies(self, evidence: Evidence) -> tuple[Tensor, Tensor]:
-        """Return the degrees of freedom that fitting efficacies moves from each hairpin's noise to each effect's spread.
-
-        Efficacies follow noise a little. Left uncounted, that makes spreads look larger, which frees the efficacies
-        further. This is the slope of the Laplace term that integrating them out adds to the marginal likelihood.
-        """
-        module, census, design = self.module, self.census, self.module.design()
-        followed = evidence.spread[:, 1] * module.effect_spreads() ** 2 / census.effect_lines.clamp_min(1)
-        by_hairpin, by_effect = torch.zeros_like(module.off_target), torch.zeros_like(followed)
-        for incidence, sums, prior, efficacy in (
-            (design.genes, evidence.gene_efficacy, self.gene_classes, module.gene_efficacy),
-            (design.seeds, evidence.seed_efficacy, self.seed_classes, module.seed_efficacy),
-        ):
-            classes, information = self._efficacies(sums, prior, efficacy)
-            count = (incidence @ torch.ones_like(followed)).clamp_min(1)
-            leverage = sums[:, 2] * efficacy / census.hairpin_lines.clamp_min(1)
-            spent = (information * classes.variance()).clamp_max(1.5)
-            by_hairpin += spent
-            by_effect += incidence.transposed() @ (spent * (1 - 2 * leverage).clamp_min(0) / count)
-        return by_hairpin, 2 * (1 - followed) * by_effect
-
-    def _weigh_spreads(self, evidence: Evidence, spent: Tensor) -> None:
+    def _weigh_spreads(self, evidence: Evidence) -> None:
         module, prior, genes = self.module, self.gene_prior, self.module.sizes["genes"]
         squares, weights, information, at = evidence.spread.T
         at = at / information.clamp_min(1e-12)
         free = 1 - 1 / self.census.effect_lines.clamp_min(1)  # the mean takes one line's worth
-        sums = ((squares - spent / module.effect_spreads() ** 2) * free.sign(), weights * free, information * free, at)
+        sums = (squares * free.sign(), weights * free, information * free, at)
         self.by_spread = likelihood(spread_log_likelihood(*(term[:genes] for term in sums), prior.spreads**2))
         slope_information, moment = (evidence.signal_slope * free[:genes, None].sign()).T[..., None]
         self.by_slope = prior.levels * (moment - slope_information * prior.levels / 2)
@@ -146,8 +132,9 @@ class LearnedPriors(Terms):
 
     def _efficacies(self, sums: Tensor, prior: EfficacyPrior, fitted: Tensor) -> tuple[Classes, Tensor]:
         free = 1 - 1 / self.census.hairpin_lines.clamp_min(1)
+        trust = (self.census.hairpin_lines - 1).clamp_min(0) / (self.census.hairpin_lines - 1 + TRUST_LINES)
         information, moment, noise = sums.T
-        information, moment = information * free.sign(), (moment - free * noise) * free.sign()
+        information, moment = information * trust, (moment - free * noise) * trust
         if self.learning:
             # Only products of efficacies and effects are seen, so the mean efficacy is a convention.
             moment = moment * ((moment / (information + 10)).sum() / MEAN_EFFICACY + 1).reciprocal() * (_saturated(information).sum() + 1)
@@ -210,7 +197,7 @@ class LearnedPriors(Terms):
         module.offset_variance = (noise - offsets.variance + off_target_variance + self.batch_variance) * ~anchored
         self.screens.means = torch.stack([on_target, by_seeds + module.off_target])
         marginal = evidence.precision.clamp_min(0)
-        if_marginal = HairpinOffsets(marginal, marginal, marginal.sum(0), 1 / (self.batch_variance * has_offsets), 0.0)
+        if_marginal = HairpinOffsets(marginal, marginal, marginal.sum(0), 1 / (self.batch_variance * has_offsets), self.known_precision)
         self.screens.mean_uncertainty = if_marginal.total_uncertainty().where(census.hairpin_lines > 1, 1e9) * anchored
         self.hairpin_offset_variance = offsets.batch_uncertainty()
         self.off_target_variance = (off_target_variance * (1 - off_target_variance * fit.curvature)).clamp_min(0)
@@ -223,11 +210,9 @@ class LearnedPriors(Terms):
         step = (reach.transposed() @ (weight * left))[back] / information
         self.unshrunk = torch.stack([module.gene_mean + step, 1 / information])
 
-    def _fit_noise(self, evidence: Evidence, spent: Tensor) -> None:
+    def _fit_noise(self, evidence: Evidence) -> None:
         module = self.module
         squares, degrees = evidence.noise.T
-        self.screens.unspent = (1 - spent / degrees.clamp_min(1e-6)).clamp_min(0.3)
-        degrees = degrees * self.screens.unspent
         information = degrees / 2 / module.hairpin_noise**2
         factor = shrink_variances(squares / degrees.clamp_min(1e-6), information.where(degrees > 0.05, 0.0), 1.0)
         module.hairpin_noise.lerp_(factor / factor.mean(), STEP)

@@ -32,7 +32,6 @@ class LearnedScreens(Terms):
     shared_variance: Tensor
     mean_uncertainty: Tensor
     level_variance: Tensor
-    unspent: Tensor
 
     def __init__(self, module: Demeter2) -> None:
         super().__init__(module.sizes, module.in_batch.device)
@@ -45,7 +44,6 @@ class LearnedScreens(Terms):
         self.declare("means", "2 hairpins")  # on-target and off-target
         self.declare("shared_variance", "hairpins")  # of the deviations, counted for each hairpin that shares them
         self.declare("mean_uncertainty", "batches hairpins")  # of the fitted offsets
-        self.declare("unspent", "hairpins", 1.0)  # the share of the degrees of freedom that efficacies leave
         self.declare("level_variance", "genes")
 
     def refit_scales(self, module: Demeter2, block: Block, weights: Sequence[Tensor]) -> None:
@@ -79,7 +77,7 @@ class LearnedScreens(Terms):
             entries = [row_sums(squares) * module.hairpin_noise[rows], row_sums(degrees)]
             evidence.noise.index_add_(0, rows, torch.stack(entries, dim=1))
             total = module.noise_variance[place] * squares.sum(0) + PRIOR_DEGREES * self.batch_priors[part.batch, 4]
-            estimate = (total / (self.unspent[rows] @ degrees + PRIOR_DEGREES)).clamp_min(LEAST_NOISE)
+            estimate = (total / (degrees.sum(0) + PRIOR_DEGREES)).clamp_min(LEAST_NOISE)
             module.noise_variance[place] = estimate**STEP * module.noise_variance[place] ** (1 - STEP)
 
     def refit_signal(self, module: Demeter2, lines: Tensor, weight: Tensor, score: Tensor) -> None:
@@ -105,11 +103,11 @@ class LearnedScreens(Terms):
             module.screen_signal /= module.screen_signal.mean()
             module.screen_scale /= (module.screen_scale * screened).sum() / screened.sum()
         priors = []
-        for term, uncertainty, start in (
-            (module.screen_offset, self.offset_uncertainty, OFFSET_VARIANCE),
-            (module.screen_scale, self.scale_uncertainty, SCALE_VARIANCE),
+        for term, uncertainty, start, anchor in (
+            (module.screen_offset, self.offset_uncertainty, OFFSET_VARIANCE, 0.0),
+            (module.screen_scale, self.scale_uncertainty, SCALE_VARIANCE, 0.0 if normalise else PRIOR_SCREENS),
         ):
-            mean = (term * screened).sum(1) / count
+            mean = ((term * screened).sum(1) + anchor) / (count + anchor)  # a reference's screens have scale 1
             squares = (((term - mean[:, None]) ** 2 + uncertainty) * screened).sum(1)
             priors += [mean, (squares + PRIOR_SCREENS * start) / (count + PRIOR_SCREENS)]
         noise = ((module.noise_variance.log() * screened).sum(1) / count).exp()

@@ -11,7 +11,7 @@ class HairpinOffsets:
     """
 
     def __init__(
-        self, count: Tensor, scale: Tensor, square: Tensor, batch_precision: Tensor | float, precision: float
+        self, count: Tensor, scale: Tensor, square: Tensor, batch_precision: Tensor | float, precision: Tensor | float
     ) -> None:
         self.batch_variance = 1 / (count + batch_precision)
         self.coupling = scale * self.batch_variance

@@ -30,6 +30,7 @@ class Program:
     def guide(self, block: Block) -> Solution:
         """The best factorised Gaussian given the shared terms, found by a solver instead of being learned."""
         solution = solve(self.module, block, self.iterations, self.outlier_limit)
+        self.module.deviations.index_copy_(0, block.lines, solution.deviations.T)  # where the next visit starts
         sd = (solution.curvature + self.module.effect_spreads()[:, None] ** -2).rsqrt_()
         with self._lines(block):
             pyro.sample("deviations", _normal(solution.deviations.T, sd.T).to_event(1))

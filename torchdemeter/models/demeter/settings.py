@@ -21,7 +21,7 @@ class Precisions:
 
     def __post_init__(self) -> None:
         for entry in fields(self):
-            _check_number(f"precisions.{entry.name}", getattr(self, entry.name), float, above=0)
+            check_number(f"precisions.{entry.name}", getattr(self, entry.name), float, above=0)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,12 +44,12 @@ class Settings:
     def __post_init__(self) -> None:
         if self.preset not in ("default", "paper"):
             raise InputError(f'preset: {self.preset!r} is not known. Use "default" or "paper".')
-        _check_number("threshold", self.threshold, float)
-        _check_number("tolerance", self.tolerance, float, above=0)
+        check_number("threshold", self.threshold, float)
+        check_number("tolerance", self.tolerance, float, above=0)
         for name, above in (("seed", -1), ("rounds", -1), ("max_epochs", 0)):
-            _check_number(name, getattr(self, name), int, above=above)
+            check_number(name, getattr(self, name), int, above=above)
         if self.batch_size is not None:
-            _check_number("batch_size", self.batch_size, int, above=0)
+            check_number("batch_size", self.batch_size, int, above=0)
         names = [entry.name for entry in fields(self)]
         for name in names[names.index("precisions") :]:
             value, usual = getattr(self, name), getattr(Settings, name, Precisions())
@@ -59,7 +59,7 @@ class Settings:
                 raise InputError(f'{name} applies only to the preset "paper". Choose that preset, or leave it out.')
 
 
-def _check_number(name: str, value: object, kind: type, above: float = -math.inf) -> None:
+def check_number(name: str, value: object, kind: type, above: float = -math.inf) -> None:
     if isinstance(value, bool) or not isinstance(value, int | float) or not isinstance(value, int | kind):
         raise InputError(f"{name}: {value!r} is not a {'whole ' if kind is int else ''}number.")
     if not above < value < 2**63:

@@ -33,7 +33,7 @@ class Marginals:
 
 @torch.no_grad()
 def solve(module: Demeter2, block: Block, iterations: int, outlier_limit: float | None = None) -> Solution:
-    """Improve the module's stored deviations for the block's lines.
+    """Improve on the module's stored deviations for the block's lines.
 
     A value more than `outlier_limit` SDs from its prediction gets the variance that puts it at that limit.
     """
@@ -55,7 +55,6 @@ def solve(module: Demeter2, block: Block, iterations: int, outlier_limit: float 
         module.weighted(block.design), weight, block.combine(scores), prior, start.mul_(signal), iterations
     )
     deviations = raw.div_(signal)
-    module.deviations.index_copy_(0, block.lines, deviations.T)
     return Solution(deviations, gradient.mul_(signal), curvature.mul_(signal).mul_(signal), tuple(noise_weights), weight)
 
 

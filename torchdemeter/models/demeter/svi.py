@@ -86,9 +86,9 @@ class NaturalGradient(PyroOptim):
     full-batch fit does.
     """
 
-    def __init__(self, module: Demeter2, priors: Priors, held: Tensor) -> None:
+    def __init__(self, module: Demeter2, priors: Priors, held: Tensor, earlier: Tensor | float = 0.0) -> None:
         super().__init__(torch.optim.SGD, {"lr": 1.0})
-        self.module, self.priors, self.held = module, priors, held
+        self.module, self.priors, self.held, self.earlier = module, priors, held, earlier
         self.paused = False  # until every minibatch has been heard once
 
     @torch.no_grad()
@@ -96,7 +96,7 @@ class NaturalGradient(PyroOptim):
         for natural in params:
             natural -= natural.grad
         if not self.paused:
-            self.priors.update(Evidence(self.module, self.held.sum(0)))
+            self.priors.update(Evidence(self.module, self.held.sum(0).add_(self.earlier)))
 
 
 class _AtMean(Messenger):

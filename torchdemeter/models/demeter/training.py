@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import pyro
@@ -15,11 +16,12 @@ from torchdemeter.errors import InputError
 from torchdemeter.library.controls import Controls
 from torchdemeter.models.demeter.blocks import Block, Blocks, build_module
 from torchdemeter.models.demeter.census import Census
-from torchdemeter.models.demeter.evidence import Evidence
+from torchdemeter.models.demeter.evidence import Evidence, evidence_length
 from torchdemeter.models.demeter.first_stage import STOP_BELOW, FirstStage
 from torchdemeter.models.demeter.fixed_priors import FixedPriors
 from torchdemeter.models.demeter.gene_posterior import MixtureGenes
 from torchdemeter.models.demeter.learned_priors import OUTLIER_LIMIT, LearnedPriors
+from torchdemeter.models.demeter.module import Demeter2
 from torchdemeter.models.demeter.program import Program
 from torchdemeter.models.demeter.ranks import Ranks
 from torchdemeter.models.demeter.settings import Settings
@@ -28,6 +30,7 @@ from torchdemeter.stats.terms import Terms
 
 MOST_MINIBATCHES = 32
 ROUND_SWEEPS, FIRST_SWEEPS = 2, 6
+Figures = dict[str, Any]
 
 
 @dataclass
@@ -39,9 +42,30 @@ class Progress:
     unit: float = 1.0  # the fold change that the module calls 1
     converged: bool = False
     epoch_loss: float = 0.0
-    losses: list[float] = field(default_factory=list)
-    changes: list[float] = field(default_factory=list)
-    first_stage_losses: list[float] = field(default_factory=list)
+    epochs: list[Figures] = field(default_factory=list)
+
+    def losses(self, stage: str) -> list[float]:
+        return [epoch["loss"] for epoch in self.epochs if epoch["stage"] == stage]
+
+    def end_epoch(self, loss: float, change: float | None) -> Figures:
+        if not math.isfinite(loss):
+            raise FloatingPointError(f"the loss is {loss} after {len(self.epochs)} epochs")
+        self.epochs.append({"stage": self.stage, "epoch": len(self.losses(self.stage)) + 1, "loss": loss, "change": change})
+        return self.epochs[-1]
+
+
+class Earlier(Terms):
+    """What the lines of a reference add to the evidence and the census."""
+
+    evidence: Tensor
+    hairpin_lines: Tensor
+    effect_lines: Tensor
+
+    def __init__(self, module: Demeter2) -> None:
+        super().__init__(module.sizes | {"evidence": evidence_length(module.sizes)}, module.in_batch.device)
+        self.declare("evidence", "evidence")
+        self.declare("hairpin_lines", "hairpins")
+        self.declare("effect_lines", "effects")
 
 
 class Training(Terms):
@@ -68,20 +92,34 @@ class Training(Terms):
             self.priors = LearnedPriors(module, Census(module), screens.library, self.ranks)
             self.program = Program(module, iterations=3, outlier_limit=OUTLIER_LIMIT)
         self.mixture = None if settings.preset == "paper" else MixtureGenes(device, module.sizes["genes"])
-        self.declare("held", f"minibatches {len(Evidence(module).flat)}")
-        self.declare("watched", f"{len(self._watched())}")
+        self.earlier: Earlier | None = None
+        self.sizes |= {"evidence": evidence_length(module.sizes), "watched": len(self._watched())}
+        self.declare("held", "minibatches evidence")
+        self.declare("watched", "watched")
+
+    @property
+    def module(self) -> Demeter2:
+        return self.priors.module
+
+    def by_line(self) -> dict[str, Tensor]:
+        """The state that is [lines, effects], of which a rank holds only its own rows."""
+        first = {"first_effects": self.priors.first_effects} if isinstance(self.priors, FixedPriors) else {}
+        return {"deviations": self.module.deviations, **first}
 
     def own_blocks(self) -> Iterator[Block]:
         for lines in self.minibatches:
             yield from self.blocks(lines)
 
     @torch.no_grad()
-    def advance(self) -> None:
-        """Take one step. The state can be saved between any two."""
+    def advance(self) -> Figures | None:
+        """Take one step, and return the figures of an epoch that it ends. The state can be saved between any two."""
         if isinstance(self.priors, FixedPriors):
             self.priors.variational = self.progress.stage == "svi"
             self.priors.fit_noise = self.priors.variational or self.settings.first_stage_noise
-        {"start": self._start, "first": self._round, "svi": self._step}[self.progress.stage]()
+        if self.progress.stage == "start":
+            self._start()
+            return None
+        return self._round() if self.progress.stage == "first" else self._step()
 
     def _start(self) -> None:
         priors, module = self.priors, self.priors.module
@@ -93,23 +131,28 @@ class Training(Terms):
             module.screen_offset.data = census.screen_mean.clone()
             self.progress.stage = "first"
             return
-        self.progress.unit = unit = float(census.screen_sd[screened].mean())
+        typical = float(census.screen_sd[screened].mean())
+        self.progress.unit = unit = self.progress.unit if self.earlier else typical
         self.blocks.rescale(unit)
-        module.screen_scale.data = (slope / slope[screened].mean()).clamp_min(0.2).where(screened, 1.0)
+        module.screen_scale.data = (slope / slope[screened].mean()).clamp_min(0.2).where(screened, 1.0) * typical / unit
         module.screen_offset.data = census.screen_mean / unit
         alone = screened.sum(1, keepdim=True) == 1
-        module.noise_variance = (0.6 * variance / unit**2).clamp_min(0.01).where(screened & ~alone, 0.1)
-        priors.screens.pool(module, census, self.ranks, normalise=True)
+        module.noise_variance = (0.6 * variance / unit**2).clamp_min(0.01).where(screened & ~alone, 0.1 * (typical / unit) ** 2)
+        priors.screens.pool(module, census, self.ranks, normalise=priors.learning)
         evidence = Evidence(module)
         for block in self.own_blocks():
             priors.observe_means(block, evidence)
         self.ranks.total(evidence.flat)
+        if self.earlier:
+            evidence.flat += self.earlier.evidence
+            census.hairpin_lines += self.earlier.hairpin_lines
+            census.effect_lines += self.earlier.effect_lines
         priors.update(evidence, rounds=3)
         self.progress.stage = "svi"
 
-    def _round(self) -> None:
+    def _round(self) -> Figures:
         assert isinstance(self.priors, FixedPriors)
-        stage, losses = FirstStage(self.priors, self.own_blocks, self.controls, self.settings), self.progress.first_stage_losses
+        stage, losses = FirstStage(self.priors, self.own_blocks, self.controls, self.settings), self.progress.losses("first")
         if losses:
             stage.fit_point_terms()
         for sweep in range(ROUND_SWEEPS if losses else FIRST_SWEEPS):
@@ -117,31 +160,34 @@ class Training(Terms):
                 self._svi_step(index, update=sweep > 0 or index == len(self.minibatches) - 1)
         for block in self.own_blocks():
             self.program.guide(block)
-        losses.append(stage.loss())
-        if len(losses) > self.settings.rounds or (len(losses) > 1 and losses[-2] - losses[-1] < STOP_BELOW * abs(losses[-2])):
+        loss = stage.loss()
+        fall = (losses[-1] - loss) / abs(losses[-1]) if losses else None
+        figures = self.progress.end_epoch(loss, fall)
+        if len(losses) >= self.settings.rounds or (fall is not None and fall < STOP_BELOW):
             self.priors.end_first_stage(self.own_blocks())
             self.progress.stage = "svi"
+        return figures
 
-    def _step(self) -> None:
+    def _step(self) -> Figures | None:
         progress = self.progress
         epoch, index = divmod(progress.step, len(self.minibatches))
         last = index == len(self.minibatches) - 1
         progress.epoch_loss += self._svi_step(index, update=epoch > 0 or last)
         progress.step += 1
-        if last:
-            watched = self._watched()
-            change = float((watched - self.watched).norm() / watched.norm())
-            self.watched = watched
-            progress.losses.append(progress.epoch_loss)
-            progress.changes.append(change)
-            progress.epoch_loss = 0.0
-            progress.converged = change < self.settings.tolerance
-            if progress.converged or epoch + 1 >= self.settings.max_epochs:
-                progress.stage = "done"
+        if not last:
+            return None
+        watched = self._watched()
+        change = float((watched - self.watched).norm() / watched.norm())
+        figures = progress.end_epoch(progress.epoch_loss, change)
+        self.watched, progress.epoch_loss = watched, 0.0
+        progress.converged = change < self.settings.tolerance
+        if progress.converged or epoch + 1 >= self.settings.max_epochs:
+            progress.stage = "done"
+        return figures
 
     def _svi_step(self, index: int, *, update: bool) -> float:
         module = self.priors.module
-        optimiser = NaturalGradient(module, self.priors, self.held)
+        optimiser = NaturalGradient(module, self.priors, self.held, self.earlier.evidence if self.earlier else 0.0)
         optimiser.paused = not update
         svi = SVI(self.program.model, self.program.guide, optimiser, AnalyticELBO(module, self.priors, self.ranks))
         with pyro.get_param_store().scope():

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from torchdemeter.models.screenbeam.grids import LEVELS, Grids
+from torchdemeter.models.screenbeam.grids import Grids
 from torchdemeter.models.screenbeam.null_test import NullTest
 from torchdemeter.stats.mixtures import likelihood, normalised, reweighted
 
@@ -131,10 +131,10 @@ class GeneMixture:
 
 def _effect_components(levels: Tensor) -> Tensor:
     """[1 + 2 x sizes, levels]: no effect, and the mass of each log-normal below zero and then above it."""
-    above = levels[LEVELS + 1 :]
+    above = levels[levels > 0]
     distance = (above / torch.tensor(EFFECT_SIZES)[:, None]).log() / EFFECT_LOG_SD
     mass = normalised(likelihood(-0.5 * distance**2) * torch.gradient(above)[0] / above)
-    positive = torch.nn.functional.pad(mass, (LEVELS + 1, 0))
+    positive = torch.nn.functional.pad(mass, (len(above) + 1, 0))
     return torch.cat([(levels == 0).float()[None], positive.flip(1), positive])
 
 

@@ -9,7 +9,7 @@ from torchdemeter.stats.sparse import SparseMatrix
 
 STEP, MOST_STEPS = 0.15, 300  # of the grid of fold changes, on each side of zero
 CLASS_RATIO, CLASSES = 1.3, (-10, 16)  # variances are rounded to these powers of the ratio
-LEVELS = 45  # of the grid of gene effects, on each side of zero
+LEVEL_STEP = 0.06  # between gene effects: absolute below 1, and relative above
 
 
 class Grids:
@@ -20,7 +20,8 @@ class Grids:
         self.step = max(STEP, reach / MOST_STEPS)
         self.side = math.ceil(reach / self.step)
         self.points = torch.arange(-self.side, self.side + 1) * self.step
-        self.levels = 0.6 * (torch.arange(-LEVELS, LEVELS + 1) / LEVELS * math.asinh(reach / 0.6)).sinh()
+        levels = int(math.asinh(reach) / LEVEL_STEP)
+        self.levels = (torch.arange(-levels, levels + 1) * LEVEL_STEP).sinh()
         power = (variance.log() / math.log(CLASS_RATIO)).round().clamp(*CLASSES).long()
         self.noise_class = power - power.min()
         self.variances = CLASS_RATIO ** torch.arange(int(power.min()), int(power.max()) + 1)

@@ -66,7 +66,7 @@ def _fit(
     seeds = None if eightmers is None else SeedEffects(eightmers, gene)
 
     def fit_genes(rounds: int) -> tuple[GeneFit, Grids, float]:
-        scale = float(np.sqrt(np.median(variance)))
+        scale = float(max(np.sqrt(np.median(variance)), np.quantile(np.abs(value), 0.999) / FARTHEST))
         scaled = np.stack([((value - by_seeds) / scale).clip(-FARTHEST, FARTHEST), variance / scale**2])
         grids = Grids(mixture.gene, *torch.as_tensor(scaled, dtype=torch.float32))
         return mixture.fit(grids, rounds), grids, scale

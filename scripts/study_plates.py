@@ -1,0 +1,141 @@
+"""The accuracy figures of docs/shrinkht.md.
+
+    python scripts/study_plates.py SCREEN_FOLDER [--seeds 20] [--first-seed 1000] [--parts screen recovery roc calls]
+
+SCREEN_FOLDER holds the cisplatin screen of the ShrinkBayes package as HTRNAi.csv, and its design.csv. The part `roc`
+needs Rscript and limma.
+"""
+
+import argparse
+import subprocess
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import torchdemeter as td
+from torchdemeter.models.shrinkht.simulation import simulate_matrix
+
+N = 960
+PUBLISHED = {
+    "effect_prior": (-0.4220818, 15.22325**-0.5),
+    "noise_prior": (14.80563, 0.9963235),
+    "nuisance_sd": 88.85478**-0.5,
+}
+ROC = {
+    "Gamma(0.5, 0.75)": lambda rng: rng.gamma(0.5, 0.75, N),
+    "half-normal(0.47)": lambda rng: np.abs(rng.normal(0, 0.47, N)),
+    "Gamma(0.25, 0.75)": lambda rng: rng.gamma(0.25, 0.75, N),
+    "half-normal(0.25)": lambda rng: np.abs(rng.normal(0, 0.25, N)),
+}
+CALLS = {
+    **{f"20% {name}, the rest 0": lambda rng, f=f: f(rng) * (rng.random(N) < 0.2) for name, f in ROC.items()},
+    "20% Gamma(0.5, 0.75) above -0.4": lambda rng: rng.gamma(0.5, 0.75, N) * (rng.random(N) < 0.2) - 0.4,
+    "Gamma(1, 0.5) - 1": lambda rng: rng.gamma(1, 0.5, N) - 1,
+    "N(-0.42, 0.27)": lambda rng: rng.normal(-0.42, 0.27, N),
+    "2% at 1, the rest 0": lambda rng: 1.0 * (rng.random(N) < 0.02),
+    "all 0": lambda rng: np.zeros(N),
+    "all -0.4": lambda rng: np.full(N, -0.4),
+    "minus half-normal(0.3)": lambda rng: -np.abs(rng.normal(0, 0.3, N)),
+    "10% at 0, the rest -0.8": lambda rng: np.where(rng.random(N) < 0.1, 0, -0.8),
+}
+LIMMA = """
+for (path in commandArgs(TRUE)) {
+    fit <- limma::eBayes(limma::lmFit(as.matrix(read.csv(path, row.names = 1)), cbind(1, rep(1:0, 3))))
+    writeLines(format(fit$t[, 2], digits = 12), paste0(path, ".t"))
+}
+"""
+
+
+def in_order(result, matrix):
+    return result.hits.set_index("reagent").loc[matrix.index]
+
+
+def screen(folder, seeds):
+    runs = {
+        "published Gaussian priors": {"preset": "paper", **PUBLISHED},
+        "learned Gaussian priors": {"preset": "paper", "prior": "gaussian"},
+        "preset": {"preset": "paper"},
+        "preset, published noise and assay priors": {"preset": "paper", **PUBLISHED, "effect_prior": None},
+        "preset, against the mean": {"preset": "paper", "baseline": "mean"},
+        "default": {},
+    }
+    for name, options in runs.items():
+        result = td.plates(folder / "HTRNAi.csv", folder / "design.csv", **options)
+        hits = result.hits.assign(rank=result.hits.index + 1).set_index("reagent")
+        print(f"\n{name}\n{result}\nmean equivalent replicates: {hits.equivalent_replicates.mean():.2f}")
+        print(hits.loc[["siRNA608", "siRNA749", "siRNA176"], ["rank", "effect", "bfdr"]])
+
+
+def recovery(folder, seeds):
+    found = []
+    for rng in map(np.random.default_rng, seeds):
+        data = simulate_matrix(rng.gamma(1, 0.5, 1000) - 1, rng, noise_sd=rng.gamma(12, 1, 1000) ** -0.5, assay_sd=0.2)
+        for preset in "paper", "default":
+            priors = td.plates(*data, preset=preset).about["priors"]
+            found.append((preset, priors["nuisance_sd"]["assay"], priors["noise"]["shape"] / priors["noise"]["rate"]))
+    print(pd.DataFrame(found, columns=["preset", "assay SD (0.2)", "mean precision (12)"]).groupby("preset").mean())
+
+
+def roc(folder, seeds):
+    values = pd.read_csv(folder / "HTRNAi.csv", index_col=0).to_numpy()
+    noise_sd = np.sqrt((values[:, ::2].var(1, ddof=1) + values[:, 1::2].var(1, ddof=1)) / 2)
+
+    def rate(score, active):
+        return (score[active] > np.quantile(score[~active], 0.95)).mean()
+
+    for case, (name, draw) in enumerate(ROC.items()):
+        rates, truths = [], []
+        with tempfile.TemporaryDirectory() as scratch:
+            paths = [f"{scratch}/{seed}.csv" for seed in seeds]
+            for seed, path in zip(seeds, paths, strict=True):
+                rng = np.random.default_rng([seed, case])
+                truths.append(active := rng.permutation(N) < N // 5)
+                matrix, design = simulate_matrix(draw(rng) * active, rng, noise_sd=noise_sd, assay_sd=0)
+                matrix.to_csv(path)
+                results = {p: td.plates(matrix, design.drop(columns="assay"), preset=p) for p in ("default", "paper")}
+                rates.append({p: rate(-in_order(found, matrix).lfdr, active) for p, found in results.items()})
+            subprocess.run(["Rscript", "-", *paths], input=LIMMA, text=True, check=True)
+            for found, path, active in zip(rates, paths, truths, strict=True):
+                t = np.loadtxt(f"{path}.t")
+                found.update(one_sided=rate(t, active), two_sided=rate(np.abs(t), active))
+        table = pd.DataFrame(rates)
+        gaps = {p: table[p] - table.one_sided for p in ("default", "paper")}
+        print(
+            name,
+            table.mean().round(3).to_dict(),
+            f"ratio to two-sided {table.default.mean() / table.two_sided.mean():.2f}",
+        )
+        print("    less one-sided limma:", *(f"{p} {gap.mean():+.4f} (SE {gap.sem():.4f})" for p, gap in gaps.items()))
+
+
+def calls(folder, seeds):
+    for case, (name, draw) in enumerate(CALLS.items()):
+        found = []
+        for seed in seeds:
+            rng = np.random.default_rng([seed, case])
+            effects = draw(rng)
+            matrix, design = simulate_matrix(effects, rng)
+            for prior in "spike", "log-concave", "gaussian":
+                hits = in_order(td.plates(matrix, design, prior=prior), matrix)
+                called, covered = hits.bfdr <= 0.1, (hits.lower <= effects) & (effects <= hits.upper)
+                found.append((prior, called.sum(), (called & (effects <= 0)).sum(), covered.mean()))
+        means = pd.DataFrame(found, columns=["prior", "calls", "false", "covered"]).groupby("prior", sort=False).mean()
+        rows = (
+            f"{p} {m.calls:.1f} calls, {m.false / max(m.calls, 1e-9):.0%} false, {m.covered:.0%} covered"
+            for p, m in means.iterrows()
+        )
+        print(f"{name}:", "; ".join(rows), flush=True)
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (screen, recovery, roc, calls)}
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--seeds", type=int, default=20)
+    parser.add_argument("--first-seed", type=int, default=1000)
+    parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
+    arguments = parser.parse_args()
+    for part in arguments.parts:
+        parts[part](arguments.folder, range(arguments.first_seed, arguments.first_seed + arguments.seeds))

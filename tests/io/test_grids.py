@@ -1,0 +1,62 @@
+from contextlib import suppress
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from torchdemeter.errors import InputError
+from torchdemeter.io.grids import read_grids
+
+GRID = "first\n,1,2,3,4,5,6\nA,1.5,2,3,4,5,6\nB,7,8,,10,11,12\n"
+
+
+def read(folder, text):
+    (folder / "plate.csv").write_text(text, encoding="utf-8")
+    return read_grids(folder / "plate.csv", numbers=True)
+
+
+@pytest.mark.parametrize(
+    "text", [GRID, GRID.replace(",", "\t"), GRID.replace(",", ";").replace(".", ","), GRID.replace("\n", "\n,")]
+)
+def test_grid_is_read_however_it_was_saved(tmp_path, text):
+    (grid,) = read(tmp_path, text)
+    assert grid.titles == ("first", "plate")
+    assert grid.wells[[0, 8]].tolist() == ["A1", "B3"]
+    np.testing.assert_array_equal(grid.cells, [1.5, 2, 3, 4, 5, 6, 7, 8, np.nan, 10, 11, 12])
+
+
+def test_grids_may_lie_side_by_side_and_cover_part_of_a_plate(tmp_path):
+    left, right = read(tmp_path, "x,1,2,3,4,5,6,,y,2,3,4,5,6,7\nB,1,1,1,1,1,1,,B,2,2,2,2,2,2\n")
+    assert (left.titles[0], right.titles[0], right.wells[0], right.cells.sum()) == ("x", "y", "B2", 12)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("11", "OVRFLW", "row 4, well B5: 'OVRFLW' is not a number"),
+        ("B,", "C,", "row 4: the grid's row letters are out of order"),
+        ("\nB,", "\n\nB,", "row 5: the grid's row letters are out of order"),
+        (",11,12", "", "row 4 is shorter than"),
+        (",12", ",12,13", "row 4 is longer than"),
+        (",6\nA", ",6,8\nA", "column numbers are out of order"),
+    ],
+)
+def test_damaged_grid_is_refused(tmp_path, old, new, message):
+    with pytest.raises(InputError, match=message):
+        read(tmp_path, GRID.replace(old, new))
+
+
+@settings(max_examples=200, derandomize=True, deadline=None)
+@given(
+    st.lists(
+        st.tuples(st.integers(0, len(GRID)), st.integers(0, 3), st.text(',;\t\n"AB019.²٣ ', max_size=4)), max_size=4
+    )
+)
+def test_any_edit_gives_whole_grids_or_an_input_error(tmp_path_factory, edits):
+    text = GRID
+    for start, length, new in edits:
+        text = text[:start] + new + text[start + length :]
+    with suppress(InputError):
+        for grid in read(tmp_path_factory.getbasetemp(), text):
+            assert len(set(grid.wells)) == len(grid.cells) == len(grid.rows)

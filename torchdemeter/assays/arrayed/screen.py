@@ -1,0 +1,190 @@
+"""An arrayed screen, read from whichever files describe it."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from torchdemeter.assays.arrayed import maps, readings
+from torchdemeter.assays.arrayed.design import Design, Sheet, make_design, read_sheet
+from torchdemeter.assays.arrayed.formats import LONG, MATRIX, PLATE_LIST
+from torchdemeter.assays.arrayed.normalisation import Method, normalise, plate_quality
+from torchdemeter.assays.arrayed.wells import NAMES, describe
+from torchdemeter.errors import InputError
+from torchdemeter.io.grids import header_of, read_grids
+from torchdemeter.io.records import Record, some
+from torchdemeter.io.tables import Source
+
+MAX_REAGENTS = 500_000
+MAX_VALUE = 1e15
+_ANY_LAYOUT = replace(LONG, columns=(*LONG.columns, PLATE_LIST.columns[0]))
+_LOOKS_RAW = 50  # no log value is typically this large
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How to read a screen; see `torchdemeter.plates`."""
+
+    map: Source | None = None
+    flags: Source | None = None
+    untreated: str | None = None
+    nuisance: Sequence[str] = ()
+    positive: Sequence[str] = ()
+    negative: Sequence[str] = ()
+    log: bool | None = None
+    normalise: Method | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Screen:
+    source: str
+    design: Design
+    wells: (
+        pd.DataFrame
+    )  # sample, plate, well, reagent, gene, role, reading, flagged and normalised; no plates in a matrix
+    quality: pd.DataFrame | None  # None for a matrix
+    unit: str
+    normalisation: str
+
+    def reagents(self) -> tuple[pd.DataFrame, np.ndarray]:
+        """The reagents' labels, and their values [reagents, samples]. Wells of one reagent in a sample are averaged."""
+        return self._by_sample(self.wells[self.wells["role"] == "sample"], ["reagent"])
+
+    def controls(self) -> tuple[pd.DataFrame, np.ndarray]:
+        """The same for control wells, one row for each plate and well."""
+        return self._by_sample(self.wells[~self.wells["role"].isin(["sample", "empty"])], ["reagent", "plate", "well"])
+
+    def with_wells_as_replicates(self) -> "Screen":
+        """If most reagents have several wells in a sample, make a sample of each."""
+        wells = self.wells
+        repeat = wells.groupby(["sample", "reagent"]).cumcount()
+        counts = (repeat + 1)[wells["role"] == "sample"].groupby(wells["reagent"]).max()
+        if (times := min(int(counts.median()), 8)) < 2:
+            return self
+        samples = wells["sample"] + " #" + (repeat % times + 1).astype(str)
+        return replace(self, design=self.design.repeated(times), wells=wells.assign(sample=samples))
+
+    def _by_sample(self, wells: pd.DataFrame, key: list[str]) -> tuple[pd.DataFrame, np.ndarray]:
+        row, width = wells.groupby(key, sort=False).ngroup().to_numpy(), len(self.design.samples)
+        labels = wells[["reagent", "gene", "role", "plate", "well"]].iloc[np.unique(row, return_index=True)[1]]
+        means = (
+            wells["normalised"].groupby(row * width + pd.Index(self.design.samples).get_indexer(wells["sample"])).mean()
+        )
+        return labels.reset_index(drop=True), means.reindex(range(len(labels) * width)).to_numpy(float).reshape(
+            -1, width
+        )
+
+
+def read_screen(table: Source, design: Source | None, how: Reading, default: Method, record: Record) -> Screen:
+    """`default` is the normalisation of raw wells, unless `how` names one."""
+    for name, source in ("table", table), ("design", design), ("map", how.map), ("flags", how.flags):
+        if not isinstance(source, str | os.PathLike | pd.DataFrame) and (source is not None or name == "table"):
+            raise InputError(f"The {name} must be a path or a DataFrame, not {type(source).__name__}.")
+    sheet = None if design is None else read_sheet(design, how.nuisance, record)
+    path = None if isinstance(table, pd.DataFrame) else Path(table)
+    if path and path.is_dir():
+        if not (path := _beside(path, "platelist*")):
+            raise InputError(f"{table} is a folder without a Platelist.txt. Give the file of readings.")
+        table = path
+    found, others = header_of(table, _ANY_LAYOUT)
+    has_wells = "well" in found or {"row", "column"} <= found
+    by_column = (
+        sheet is not None and sheet.rows["sample"].str.casefold().isin([name.casefold() for name in others]).any()
+    )
+    configuration, flags = None, [] if how.flags is None else [how.flags]
+    if path and {"filename", "plate"} <= found and not has_wells:
+        rows = readings.read_listed(path, sheet, how.nuisance, record)
+        configuration = _beside(path.parent, "plateconf*")
+        flags += filter(None, [_beside(path.parent, "screenlog*")])
+        if how.map is None:
+            how = replace(how, map=_beside(path.parent, "geneids*") or _beside(path.parent, "annotation*"))
+    elif has_wells and "value" in found and not by_column:
+        rows = readings.read_long(table, sheet, how.nuisance, record)
+    elif sheet is None:
+        raise InputError(f"{path or 'The table'} needs a design, which says what its samples are. Give --design.")
+    elif has_wells:
+        rows = readings.read_wide(table, sheet, record)
+    elif path and (grids := read_grids(path, numbers=True)):
+        rows = readings.titled_grids(path, grids, sheet, record)
+    else:
+        return _read_matrix(table, sheet, how, record)
+
+    name = str(path or "the table")
+    rows, sheet = readings.assign_samples(rows, sheet, how.nuisance, record)
+    if how.map is not None:
+        rows = maps.apply_map(rows, how.map, record)
+    if configuration:
+        rows = maps.apply_configuration(rows, configuration, record)
+    rows = maps.name_wells(rows, how.positive, how.negative, record)
+    rows = rows.assign(flagged=maps.flagged_wells(rows, flags, record), reading=rows["value"])
+    rows["value"] = rows["value"].where(~rows["flagged"] & (rows["role"] != "empty"))
+    log, method = how.log is not False, how.normalise or default
+    if (wrong := (rows["value"].abs() > MAX_VALUE) | (log & (rows["value"] <= 0))).any():
+        first = rows[wrong].iloc[0]
+        raise InputError(f"{describe(first)}: {_complaint(first['value'])}")
+    checked = make_design(sheet, how.nuisance, how.untreated)
+    _check_reagents(rows, name)
+    rows["value"] = np.log2(rows["value"]) if log else rows["value"]
+    rows["normalised"] = normalise(rows, method, record)
+    unit = "B-score" if method == "bscore" else "log2" if log else "the table's units"
+    return Screen(name, checked, rows.assign(well=NAMES[rows["well"]]), plate_quality(rows), unit, method)
+
+
+def _read_matrix(source: Source, sheet: Sheet, how: Reading, record: Record) -> Screen:
+    table = readings.read_by_sample(source, MATRIX, sheet, record)
+    if how.map is not None or how.flags is not None or how.normalise not in (None, "none"):
+        raise InputError(
+            f"{table.source} has no column 'well', so --map, --flags and --normalise cannot apply. "
+            "Add it, or leave them out."
+        )
+    if (wrong := (np.abs(table.cells) > MAX_VALUE) | (bool(how.log) & (table.cells <= 0))).any():
+        column, row = np.argwhere(wrong)[0]
+        raise InputError(f"{table.place(row, column)}: {_complaint(table.cells[column, row])}")
+    known = table.cells[~np.isnan(table.cells)]
+    if how.log is None and len(known) and known.min() >= 0 and np.median(known) > _LOOKS_RAW:
+        raise InputError(
+            f"{table.source} has no wells, and its values do not look like logarithms. "
+            "Give --log to take them, or --no-log."
+        )
+    rows = maps.name_wells(pd.DataFrame(table.columns), how.positive, how.negative, record)
+    if (blank := (rows["reagent"] == "") & ~np.isnan(table.cells).all(0)).any():
+        raise InputError(f"{table.place(blank.argmax())} has values but no reagent. Name it, or remove the row.")
+    if (twice := rows["reagent"].duplicated() & (rows["role"] == "sample")).any():
+        raise InputError(
+            f"{table.place(twice.argmax())}: {rows['reagent'][twice.argmax()]!r} is given twice. "
+            "Give each reagent one row."
+        )
+    rows = rows.assign(plate="", well=np.where(rows["role"] == "sample", "", [f"row {row}" for row in table.rows]))
+    _check_reagents(rows, table.source)
+    columns = zip(table.cell_names, table.cells, np.log2(table.cells) if how.log else table.cells, strict=True)
+    wells = pd.concat(
+        [rows.assign(sample=name, reading=raw, flagged=False, normalised=values) for name, raw, values in columns],
+        ignore_index=True,
+    )
+    design = make_design(sheet, how.nuisance, how.untreated)
+    return Screen(table.source, design, wells, None, "log2" if how.log else "the table's units", "none")
+
+
+def _check_reagents(rows: pd.DataFrame, source: str) -> None:
+    count = rows["reagent"][rows["role"] == "sample"].nunique()
+    if not count:
+        raise InputError(f"{source} has no wells of reagents. Give them an id, and the role 'sample' or none.")
+    if count > MAX_REAGENTS:
+        raise InputError(f"{source} has {count:,} reagents, and the limit is {MAX_REAGENTS:,}. Split the screen.")
+
+
+def _complaint(value: float) -> str:
+    if abs(value) > MAX_VALUE:
+        return f"{value:g} is too large for a reading. Correct it, or leave it blank."
+    return f"{value:g} has no logarithm. Flag it or leave it blank, or give --no-log if the values are logarithms."
+
+
+def _beside(folder: Path, pattern: str) -> Path | None:
+    """One of cellHTS2's files, by its usual name in any case."""
+    found = sorted(path for path in folder.iterdir() if Path(path.name.lower()).match(f"{pattern}.[tc][xs][tv]"))
+    if len(found) > 1:
+        raise InputError(f"{folder} has {some(path.name for path in found)}. Keep only the one to use there.")
+    return found[0] if found else None
