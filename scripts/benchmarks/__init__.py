@@ -1,0 +1,1 @@
+"""Time every command and public function: `python -m scripts.benchmarks --help`."""
