@@ -45,9 +45,9 @@ class Layout:
     before: Flank = Flank()
     after: Flank = Flank()
 
-    def mirrored(self) -> "Layout":
-        """What a read of the other strand would show, at no usual offset."""
-        return Layout(range(0), *(Flank(reverse_complement(flank.bases)) for flank in (self.after, self.before)))
+    def mirrored(self, offsets: range) -> "Layout":
+        """What a read of the other strand would show."""
+        return Layout(offsets, *(Flank(reverse_complement(flank.bases)) for flank in (self.after, self.before)))
 
     def mismatches(self, text: Text, starts: np.ndarray, stops: np.ndarray) -> np.ndarray:
         return self.before.mismatches(text.words[starts - WORD]) + self.after.mismatches(text.words[stops])
@@ -62,7 +62,7 @@ class Layout:
         distinct, inverse = np.unique(reads, return_inverse=True)
         which, places = ranges(text.starts[distinct] - WORD, text.lengths[distinct] + WORD)
         whole = which[anchor.mismatches(text.words[places], seen_only=False) == 0]
-        return np.isin(inverse, whole) & (anchor.mismatches(text.words[own]) > 0)
+        return np.isin(inverse, whole) & (anchor.mismatches(text.words[own], seen_only=False) > 0)
 
 
 def learn_layouts(text: Text, matches: list[np.ndarray]) -> list[Layout]:
@@ -76,13 +76,14 @@ def learn_layouts(text: Text, matches: list[np.ndarray]) -> list[Layout]:
         first = np.unique(found[1] << 32 | offsets, return_index=True)[1]
         distinct.append((found[:, first], np.bincount(offsets[first], minlength=1)))
     most = max(tally.max() for _, tally in distinct)
-    layouts = []
+    layouts, known = [], []
     for (_, reagents, starts, stops), tally in distinct:
         usual = np.flatnonzero(tally > _USUAL_OFFSET * most)
         flanks = [Flank.shared_by(text.words[places]) for places in (starts - WORD, stops)]
-        enough = len(np.unique(reagents)) >= _FEWEST_REAGENTS
-        layouts.append(Layout(range(usual[0], usual[-1] + 1), *flanks * enough) if len(usual) else Layout())
-    return [own if own.offsets else other.mirrored() for own, other in zip(layouts, layouts[::-1], strict=True)]
+        known.append(len(usual) > 0 and len(np.unique(reagents)) >= _FEWEST_REAGENTS)
+        layouts.append(Layout(range(usual[0], usual[-1] + 1), *flanks * known[-1]) if len(usual) else Layout())
+    # With no flanks, a strand's chance matches would fit as well as any true one.
+    return [own if known[i] else layouts[1 - i].mirrored(own.offsets) for i, own in enumerate(layouts)]
 
 
 def _consensus(column: np.ndarray) -> str:

@@ -18,15 +18,15 @@ from numpy.typing import DTypeLike
 
 from torchdemeter.errors import InputError
 from torchdemeter.io.headers import Columns, Header, find_header, is_list, match_columns, select_cells
-from torchdemeter.io.numbers import NumberReader
+from torchdemeter.io.numbers import MISSING, NumberReader
 from torchdemeter.io.rows import read_rows
 from torchdemeter.io.schemas import Kind, TableFormat
 from torchdemeter.io.sheets import cell_text, read_sheets
 
 Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame
 
-_FLAGS = dict.fromkeys(("true", "t", "yes", "y", "x", "1"), True) | dict.fromkeys(
-    ("false", "f", "no", "n", "0", ""), False
+_FLAGS = dict.fromkeys(("true", "t", "yes", "y", "x", "1", "1.0"), True) | dict.fromkeys(
+    ("false", "f", "no", "n", "0", "0.0", *map(str.lower, MISSING)), False
 )
 
 
@@ -71,7 +71,7 @@ def read_table(
 def _read_file(path: Path, layout: TableFormat, dtype: DTypeLike, only: Collection[str] | None) -> Table:
     source = str(path)
     header, columns, body = _choose_sheet(path, layout)
-    names, columns = select_cells(header.names, columns, only)
+    names, columns = select_cells(list(_labels(pa.array(header.names))), columns, only)
     required = [columns.named[column.name] for column in layout.columns if column.required]
     cells = _Cells(source, names, columns, layout, dtype)
     for block, numbers in read_rows(body, header, max([0, *required, *columns.cells]) + 1, source):
@@ -119,6 +119,7 @@ def _read_frame(
     if frame.index.name is not None or not is_numeric(frame.index) or labelled_by_numbers:
         name = cell_text(frame.index.name).strip()
         names, series = ["" if name in names else name, *names], [frame.index.to_series(), *series]
+    names = list(_labels(pa.array(names, pa.string())))
     names, columns = select_cells(names, match_columns(names, layout, source), only)
     numeric = {*columns.cells, *(columns.named.get(column.name) for column in layout.columns if column.kind == "float")}
     arrays = [
@@ -224,6 +225,10 @@ def _text(cells: pa.Array, place: Callable[[int], str]) -> np.ndarray:
     ):
         if (index := pc.index(pc.match_substring(text, mark), True).as_py()) >= 0:
             raise InputError(f"{place(index)}: {text[index].as_py()[:40]!r} {complaint}")
+    return _labels(text)
+
+
+def _labels(text: pa.Array) -> np.ndarray:
     # The apostrophe that keeps a spreadsheet from taking a label for a formula is no part of the label.
     labels = pc.replace_substring_regex(text, r"^'([=+@-])", r"\1").to_numpy(zero_copy_only=False)
     for index in pc.indices_nonzero(pc.invert(pc.string_is_ascii(text))).to_pylist():
