@@ -1,7 +1,7 @@
 """Each gene's level, its mean over the lines, from its hairpins' means, with their efficacies integrated out.
 
-Levels are summed over a grid, one gene at a time. Given a level, everything else about a hairpin is a small
-mixture of Gaussians: three classes of efficacy, and an unexplained off-target effect that is ordinary or large.
+Levels are summed over a grid, one gene at a time. Given a level, a hairpin's mean is a mixture of Gaussians, one
+for each class of efficacy, widened by an off-target effect that no seed explains.
 """
 
 import itertools
@@ -16,7 +16,7 @@ from torchdemeter.stats.sparse import SparseMatrix, segment_sums
 from torchdemeter.stats.terms import Terms
 
 CHUNK_PAIRS = {"cpu": 2**11, "cuda": 2**18}
-OFF_TARGET_START = ((0.9, 0.1), (0.0, 0.0), (0.15, 0.8))  # shares, means and variances of the two kinds
+OFF_TARGET_VARIANCE = 0.2  # before any data
 PRIOR_HAIRPINS = 20.0
 
 
@@ -31,7 +31,8 @@ class HairpinFit:
 
 
 class GeneLevels(Terms):
-    off_target_prior: Tensor
+    off_target_variance: Tensor
+    left_out: Tensor
     log_likelihood: Tensor
 
     def __init__(self, module: Demeter2, levels: Tensor, cells: Tensor) -> None:
@@ -49,15 +50,10 @@ class GeneLevels(Terms):
         size, starts = CHUNK_PAIRS["cpu" if device.type == "cpu" else "cuda"], self.pairs.row_starts.cpu()
         cuts = torch.searchsorted(starts, torch.arange(0, len(gene), size, device="cpu")).tolist()
         self.chunks = [(a, b, int(starts[a]), int(starts[b])) for a, b in itertools.pairwise(sorted({*cuts, shape[0]}))]
-        self.start = torch.tensor(OFF_TARGET_START, device=device)
-        self.declare("off_target_prior", "3 2", self.start)
+        self.declare("off_target_variance", "", OFF_TARGET_VARIANCE)
         self.declare("log_likelihood", f"genes {len(levels)}")
         self.sizes["pairs"] = len(gene)
         self.declare("left_out", "pairs 2")  # for each pair: the gene's mean and variance without that hairpin
-
-    def off_target_variance(self) -> Tensor:
-        share, mean, variance = self.off_target_prior
-        return share @ (variance + mean**2)
 
     def update(
         self, value: Tensor, noise: Tensor, signal: Tensor, efficacy: Classes, prior: Tensor, *, learn: bool
@@ -68,11 +64,9 @@ class GeneLevels(Terms):
         reach = (efficacy.mean() * signal)[hairpin] * pairs.values
         own = self.left_out * torch.stack([reach, reach**2], dim=1)
         other_mean, other_variance = (pairs.column_totals(own)[hairpin] - own).T
-        share, kind_mean, kind_variance = self.off_target_prior[:, :, None, None]
-        # Axes: kind of off-target effect, class of efficacy, pair.
-        gap = value[hairpin] - other_mean - kind_mean
-        floor = noise[hairpin] + other_variance.clamp_min(0) + kind_variance
-        weight = share * efficacy.shares[:, hairpin]
+        gap = value[hairpin] - other_mean
+        floor = noise[hairpin] + other_variance.clamp_min(0) + self.off_target_variance
+        weight = efficacy.shares[:, hairpin]  # [classes, pairs]
         exposure = signal[hairpin] * pairs.values
         slope, scatter = efficacy.means[:, hairpin] * exposure, efficacy.variances[:, hairpin] * exposure**2
         prior = torch.cat([prior, prior.new_ones(len(pairs.row_starts) - 1 - len(prior), prior.shape[1])])
@@ -85,7 +79,7 @@ class GeneLevels(Terms):
             root = (floor[..., part, None] + spread).rsqrt_()
             z = (gap[..., part, None] - slope[:, part, None] * self.levels).mul_(root)
             joint = z.square().clamp_max_(50).mul_(-0.5).exp_().mul_(root).mul_(weight[..., part, None])
-            by_pair = joint.sum((0, 1))
+            by_pair = joint.sum(0)
             logs = by_pair.log()
             log_likelihood[first:last] = totals = segment_sums(logs, pairs.row_starts[first : last + 1] - begin)
             others = totals.add(prior[first:last].log()).index_select(0, pairs.rows[part] - first).sub_(logs)
@@ -95,7 +89,7 @@ class GeneLevels(Terms):
             joint *= others.div_((others * by_pair).sum(1, keepdim=True))
             sums[0, ..., part] = joint @ powers[:, 0]
             z *= root
-            sums[1:3, ..., part] = (joint.mul_(z) @ powers[:, :2]).permute(3, 0, 1, 2)
+            sums[1:3, ..., part] = (joint.mul_(z) @ powers[:, :2]).permute(2, 0, 1)
             sums[3, ..., part] = joint.mul_(z) @ powers[:, 0]
         self.log_likelihood = log_likelihood[: self.sizes["genes"]]
         left_out[:, 1] = (left_out[:, 1] - left_out[:, 0] ** 2).clamp_min(0)
@@ -103,23 +97,17 @@ class GeneLevels(Terms):
 
         chance, score, by_level, square = sums
         information = chance / (floor + scatter * (left_out[:, 1] + left_out[:, 0] ** 2))
+        score, square, information = score.sum(0), square.sum(0), information.sum(0)
         if learn:
-            self._learn(sums, information, self.share[hairpin] * (noise[hairpin] < 1e3))
-        mean_score, mean_information = score.sum((0, 1)), information.sum((0, 1))
-        curvature = torch.maximum(mean_information - square.sum((0, 1)) + mean_score**2, mean_information / 4)
-        classes = chance.sum(0)
-        posterior = classes * efficacy.means[:, hairpin] + by_level.sum(0) * efficacy.variances[:, hairpin] * exposure
-        by_hairpin = pairs.column_totals(torch.stack([mean_score, curvature, posterior.sum(0), *classes], dim=1))
+            self._learn(square, information, self.share[hairpin] * (noise[hairpin] < 1e3))
+        curvature = torch.maximum(information - square + score**2, information / 4)
+        posterior = chance * efficacy.means[:, hairpin] + by_level * efficacy.variances[:, hairpin] * exposure
+        by_hairpin = pairs.column_totals(torch.stack([score, curvature, posterior.sum(0), *chance], dim=1))
         by_hairpin = by_hairpin.T * self.share
         return HairpinFit(by_hairpin[0], by_hairpin[1], by_hairpin[2], by_hairpin[3:])
 
-    def _learn(self, sums: Tensor, information: Tensor, weight: Tensor) -> None:
-        """One scoring step for the prior of unexplained off-target effects."""
-        chance, score, _, square = sums.sum(2) @ weight
-        first = information.sum(1) @ weight
-        second = (information**2 / sums[0].clamp_min(1e-12)).sum(1) @ weight
-        (share, mean, variance), (start_share, start_mean, start_variance) = self.off_target_prior, self.start
-        pull = PRIOR_HAIRPINS * start_share / start_variance
-        share.copy_((chance + PRIOR_HAIRPINS * start_share) / (chance.sum() + PRIOR_HAIRPINS))
-        step = (square - first + pull * (start_variance - variance) / start_variance) / (second + pull / start_variance)
-        variance += step.clamp(-variance / 2, variance)
+    def _learn(self, square: Tensor, information: Tensor, weight: Tensor) -> None:
+        """One scoring step for the variance of unexplained off-target effects."""
+        variance, pull = self.off_target_variance, PRIOR_HAIRPINS / OFF_TARGET_VARIANCE**2
+        gradient = (square - information) @ weight + pull * (OFF_TARGET_VARIANCE - variance)
+        variance += (gradient / (information**2 @ weight + pull)).clamp(-variance / 2, variance)

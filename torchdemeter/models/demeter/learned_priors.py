@@ -30,6 +30,7 @@ from torchdemeter.stats.variances import shrink_variances, spread_log_likelihood
 OUTLIER_LIMIT = 3.0
 STEP = 0.6  # efficacies and spreads explain the same variation, so whole steps in both would overshoot
 GENE_SPREAD, SEED_SPREAD, BATCH_VARIANCE = 0.2, 0.4, 0.03  # before any data
+SEED_STEP = 0.3  # a hairpin's two seeds often have no other hairpin, so each claims all of its variation
 ENOUGH_LINES = 8
 TRUST_LINES = 12
 MEAN_EFFICACY = 0.5
@@ -128,7 +129,7 @@ class LearnedPriors(Terms):
         squares, weights, information, at = (term[genes:] for term in sums)
         estimate = at + (squares - weights) / information.clamp_min(1e-12)
         variance = shrink_variances(estimate, information / 2, SEED_SPREAD**2)
-        module.seed_spread.lerp_(variance.sqrt(), STEP)
+        module.seed_spread.lerp_(variance.sqrt(), SEED_STEP)
 
     def _efficacies(self, sums: Tensor, prior: EfficacyPrior, fitted: Tensor) -> tuple[Classes, Tensor]:
         free = 1 - 1 / self.census.hairpin_lines.clamp_min(1)
@@ -181,7 +182,7 @@ class LearnedPriors(Terms):
             efficacy.data = efficacy.where(self.known, efficacy.lerp(fitted.clamp(LEAST, 1), STEP))
         genes = module.design().genes
         if self.learning:
-            depth = (genes @ module.effect_means()) ** 2 / (noise + self.levels.off_target_variance())
+            depth = (genes @ module.effect_means()) ** 2 / (noise + self.levels.off_target_variance)
             self.gene_classes.learn(fit.classes, _saturated(self.efficacy_evidence + depth))
             self.seed_classes.learn(seed_classes.shares, _saturated(seed_evidence))
             degrees = (1 - offsets.batch_uncertainty() / self.batch_variance) * has_offsets
@@ -191,7 +192,7 @@ class LearnedPriors(Terms):
         gene_lines = genes @ census.effect_lines / (genes @ torch.ones_like(lines)).clamp_min(1)
         anchored = (2 * census.hairpin_lines > gene_lines) | (census.hairpin_lines >= ENOUGH_LINES)
         on_target, by_seeds = module.hairpin_means()
-        off_target_variance = self.levels.off_target_variance()
+        off_target_variance = self.levels.off_target_variance
         module.off_target.data = (total - mean_signal * on_target).where(anchored, predicted) - by_seeds
         module.hairpin_offset.data = batch_offset * anchored
         module.offset_variance = (noise - offsets.variance + off_target_variance + self.batch_variance) * ~anchored
