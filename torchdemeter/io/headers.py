@@ -40,7 +40,7 @@ class Columns:
     named: dict[str, int]  # by the format's name
     cells: list[int]  # a matrix's columns of values
     unnamed: list[int]  # in a matrix, these must be empty
-    ignored: list[int] = field(default_factory=list)  # a matrix's columns that were not asked for
+    ignored: list[int] = field(default_factory=list)  # columns that the format lacks, or that were not asked for
 
 
 @dataclass(frozen=True)
@@ -90,9 +90,9 @@ def match_columns(
     names: list[str], layout: TableFormat, source: str, label: int = 0, annotations: range = range(0)
 ) -> Columns:
     """Assign a header's columns to the format's."""
-    if len(names) > MAX_COLUMNS:
+    if len(names) > (limit := layout.max_columns or MAX_COLUMNS):
         raise InputError(
-            f"{source} has {len(names):,} columns, and the limit is {MAX_COLUMNS:,}. "
+            f"{source} has {len(names):,} columns, and the limit is {limit:,}. "
             "If it is transposed, put the reagents in rows; otherwise split it."
         )
     matches = _matches(names, layout)
@@ -105,7 +105,8 @@ def match_columns(
         raise _missing_columns(names, layout, source)
     taken = {*named.values(), *annotations, *(i for positions in matches.values() for i in positions)}
     rest = [i for i in range(len(names)) if i not in taken] if layout.cells else []
-    columns = Columns(named, [i for i in rest if names[i]], [i for i in rest if i and not names[i]])
+    unknown = [] if layout.cells else [i for i, name in enumerate(names) if name and i not in named.values()]
+    columns = Columns(named, [i for i in rest if names[i]], [i for i in rest if i and not names[i]], unknown)
     if layout.cells and not columns.cells:
         raise _missing_columns(names, layout, source)
     used = {names[i] for i in (*named.values(), *columns.cells)} - {""}

@@ -1,7 +1,7 @@
 """Definitions of file formats. The code validates with them, and `data_schemas/` is generated from them."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import ClassVar, Literal
 
 Kind = Literal["text", "float", "integer", "flag"]
 
@@ -51,3 +51,4 @@ class TableFormat:
     columns: tuple[Column, ...]
     cells: str | None = None
     headerless: tuple[str, ...] = ()  # the columns of a file that has as many and no header
+    max_columns: ClassVar[int | None] = None  # a subclass may set another limit than the reader's
