@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import lru_cache
 from itertools import islice
 from statistics import median_high
 
@@ -164,6 +165,7 @@ def _first_rows(text: str, separator: str) -> list[_Row]:
     return rows
 
 
+@lru_cache(4096)  # every row that may be the header is compared with the same aliases
 def _key(name: str) -> str:
     return re.sub(r"[\W_]+", "", name.casefold())
 
