@@ -1,8 +1,8 @@
-"""Check `count`, `map` and `lfc` against simulated truth. The simulated files stay in FOLDER, for timing.
+"""Check `count`, `map` and `lfc` against simulated truth. The simulated files stay in FOLDER.
 
 python scripts/check_reads.py count FOLDER [--library FILE] [--size READS]
 python scripts/check_reads.py map FOLDER [--size HAIRPINS]
-python scripts/check_reads.py lfc FOLDER [--size HAIRPINS]
+python scripts/check_reads.py swaps FOLDER [--size HAIRPINS]
 """
 
 import argparse
@@ -22,10 +22,8 @@ def draw(rng, length):
     return BASES[rng.integers(0, 4, length, np.uint8)].tobytes().decode()
 
 
-def check_count(folder, rng, size, library):
-    """Reads of 60 bases with a stagger of 0 to 8, a tenth of them with no hairpin of the library."""
-    size = size or 4_000_000
-    sequences = pd.read_csv(library).sequence.tolist() if library else [draw(rng, 21) for _ in range(90_000)]
+def write_reads(folder, rng, size, sequences):
+    """Reads of 60 bases with a stagger of 0 to 8, a tenth of them with no hairpin of the library. Returns the counts."""
     names = [f"sh{i}" for i in range(len(sequences))]
     pd.DataFrame({"id": names, "sequence": sequences, "gene": "G"}).to_csv(folder / "library.csv", index=False)
     inserts = sequences + [draw(rng, 21) for _ in range(50_000)]
@@ -39,19 +37,24 @@ def check_count(folder, rng, size, library):
             read = (staggers[stagger] + inserts[insert] + tail)[:60]
             file.write(f"@M1:7:FLOWCELL:1:{i // 9973}:{i % 9973} 1:N:0:ACGTACGT\n{read}\n+\n{qualities[i % 4096]}\n")
     (folder / "samples.csv").write_text("sample,fastq\nscreen,reads.fastq.gz\n")
-    truth = np.bincount(chosen, minlength=len(inserts))[: len(sequences)]
-    pd.Series(truth, names).to_csv(folder / "true_counts.csv")
+    return pd.Series(np.bincount(chosen, minlength=len(inserts))[: len(sequences)], names)
+
+
+def check_count(folder, rng, size, library):
+    size = size or 4_000_000
+    sequences = pd.read_csv(library).sequence.tolist() if library else [draw(rng, 21) for _ in range(90_000)]
+    truth = write_reads(folder, rng, size, sequences)
+    truth.to_csv(folder / "true_counts.csv")
     for mismatches in (0, 1):
         result = td.count(folder / "samples.csv", library=folder / "library.csv", mismatches=mismatches)
-        wrong = np.count_nonzero(result.counts.screen != truth)
+        wrong = np.count_nonzero(result.counts.screen != truth.to_numpy())
         print(
             f"{size:,} reads, {mismatches} mismatches allowed: {wrong} of {len(truth):,} counts differ from the truth"
         )
 
 
-def check_map(folder, rng, size, _):
+def write_transcripts(folder, rng, size):
     """2,000 bases of transcripts for each hairpin: five isoforms a gene, and every tenth gene has a paralog."""
-    size = size or 250_000
     genes, hairpins = [], []
     with (folder / "transcripts.fa").open("w") as file:
         for gene in range(size // 7):
@@ -67,6 +70,12 @@ def check_map(folder, rng, size, _):
     hairpins = list(dict.fromkeys(hairpins))
     hairpins += [draw(rng, 21) for _ in range(size - len(hairpins))]
     pd.DataFrame({"sequence": hairpins}).to_csv(folder / "hairpins.csv", index=False)
+    return hairpins, genes
+
+
+def check_map(folder, rng, size, _):
+    size = size or 250_000
+    hairpins, genes = write_transcripts(folder, rng, size)
     targets = td.map_hairpins(folder / "hairpins.csv", transcripts=folder / "transcripts.fa")
     found = targets.groupby("Barcode Sequence")["Gene ID"].agg(set)
     sample = rng.choice(hairpins, 100, replace=False)
@@ -88,14 +97,11 @@ def simulate_counts(rng, size, lines, replicates, own):
     return table, pd.DataFrame(rows, columns=["sample", "cell_line", "replicate", "reference"])
 
 
-def check_lfc(folder, rng, size, _):
-    table, sheet = simulate_counts(rng, size or 100_000, 100, 3, 0.5)
-    table.to_csv(folder / "counts.csv")
-    sheet.to_csv(folder / "design.csv", index=False)
+def check_swaps(folder, rng, size, _):
     for replicates, own in ((3, 0.5), (2, 0.5), (3, 0.25), (3, 0.0)):
         found = false = 0
         for _ in range(20):
-            table, sheet = simulate_counts(rng, 5000, 8, replicates, own)
+            table, sheet = simulate_counts(rng, size or 5000, 8, replicates, own)
             false += len(td.lfc(table, samples=sheet).swaps)
             swapped = table.rename(columns={"L0_0": "L1_1", "L1_1": "L0_0"})
             found += {"L0_0", "L1_1"} <= set(td.lfc(swapped, samples=sheet).swaps["sample"])
@@ -103,7 +109,7 @@ def check_lfc(folder, rng, size, _):
 
 
 if __name__ == "__main__":
-    checks = {"count": check_count, "map": check_map, "lfc": check_lfc}
+    checks = {"count": check_count, "map": check_map, "swaps": check_swaps}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("command", choices=checks)
     parser.add_argument("folder", type=Path)

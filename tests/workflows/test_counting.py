@@ -72,6 +72,13 @@ def test_sequence_with_several_ids_or_genes_is_counted_once(folder):
     assert counts.b.sum() == 60
 
 
+def test_whole_plko_oligos_are_counted_by_their_sense_strand(folder):
+    oligos = [f"CCGG{one}CTCGAG{one[::-1].translate(str.maketrans('ACGT', 'TGCA'))}TTTTTG" for one in HAIRPINS]
+    (folder / "library.csv").write_text("\n".join(["Oligo Seq", *oligos]))
+    counts = count(folder).counts
+    assert (counts.sequence.tolist(), counts.b.tolist()) == (HAIRPINS, [5] * 12)
+
+
 @pytest.mark.parametrize("row", ["{1}", "sh{0},{1},HP"])
 def test_library_may_be_a_bare_column_or_magecks_with_no_header(folder, row):
     (folder / "library.csv").write_text("\n".join(row.format(*pair) for pair in enumerate(HAIRPINS)))

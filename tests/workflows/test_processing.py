@@ -85,6 +85,13 @@ def test_poor_plasmid_becomes_the_virtual_library_only_beside_good_ones():
     assert_same(td.lfc(counts, samples=design, min_plasmid_reads=1e9).batches[""].A, cpm(counts).a - cpm(counts).r)
 
 
+def test_plasmid_of_another_pool_is_not_replaced():
+    counts = counts_of("p a q b", depth=400_000) // [1, 1, 10, 1]
+    counts.iloc[:100, :2] = counts.iloc[100:, 2:] = 0
+    matrix = td.lfc(counts, samples=sheet("sample,cell_line,reference p,, a,A,p q,, b,B,q")).batches[""]
+    assert_same(matrix.B.dropna(), (cpm(counts).b - cpm(counts).q)[:100])
+
+
 def test_intensities_with_no_day_zero_use_the_mean_of_all_lines():
     logs = np.log2(counts_of("s1 a1 a2 t1 b1 c1 u"))
     logs.loc["sh0", "t1"] = np.nan
@@ -122,6 +129,27 @@ def test_order_of_rows_and_columns_does_not_matter():
     first = td.lfc(counts, samples=design).batches[""]
     second = td.lfc(counts.iloc[::-1, ::-1].rename(columns=str.upper), samples=design[::-1]).batches[""]
     pd.testing.assert_frame_equal(first, second, check_like=True)
+
+
+@pytest.mark.parametrize("start", ["p,pDNA,plasmid,none,NA", "p,-,plasmid,-,0.0", "p,NA,plasmid,NA,FALSE"])
+def test_plasmids_row_may_be_filled_in_with_words_for_nothing(start, tmp_path):
+    counts = counts_of("p a")
+    (tmp_path / "s.csv").write_text(f"sample,line,treatment,reference,exclude,day\n{start},0\na,A,end,plasmid,,9\n")
+    result = td.lfc(counts, samples=tmp_path / "s.csv")
+    assert_same(result.batches[""].A, cpm(counts).a - cpm(counts).p)
+    assert [note["items"] for note in result.record["notes"]] == [["day"]]
+
+
+def test_row_of_totals_is_not_a_reagent():
+    counts, design = counts_of("p a"), sheet("sample,reference p, a,p")
+    with_totals = pd.concat([counts, counts.sum().to_frame("Total").T])
+    pd.testing.assert_frame_equal(*(td.lfc(table, samples=design).batches[""] for table in (counts, with_totals)))
+
+
+def test_genes_that_a_spreadsheet_or_a_slip_changed_are_noted():
+    counts = counts_of("p a", size=4).assign(gene=["KRAS", "Kras", "1-Mar", "TP53"])
+    notes = td.lfc(counts, samples=sheet("sample,reference p, a,p")).record["notes"]
+    assert [note["items"] for note in notes] == [["1-Mar"], ["KRAS", "Kras"]]
 
 
 def test_quality_tables_agree_with_their_definitions():
@@ -180,7 +208,9 @@ def test_all_problems_are_listed_with_their_rows_and_nothing_is_written(tmp_path
         ("sample,reference,exclude p,,yes a,p,", "row 2: the reference of 'a' is excluded"),
         ("sample,reference p,a a,p", "no plasmid or day 0"),
         ("sample,reference,batch p,, a,p,x b,p,", "row 3: 'b' has no batch"),
-        ("sample,reference,batch p,, a,p,x b,p,X", "share a file name"),
+        ("sample,reference,batch p,, a,p,x/1 b,p,x:1", "share a file name"),
+        ("sample,reference,cell_line p,, a,p,HeLa b,p,Hela", "row 3: the cell_line 'Hela' is nearly the 'HeLa'"),
+        ("sample,reference,condition p,, a,p,drug b,p,drug.", "row 3: the condition 'drug.' is nearly"),
         ("sample,reference,cell_line p,, a,p,A b,p,", "row 3: 'b' has no cell line"),
         ("sample,reference,cell_line p,, a,p,Gene", "row 2: .* column of labels"),
         ("sample,condition,cell_line p,day0,A a,end,A b,end,B", "row 3: the reference 'day0' of 'b'"),

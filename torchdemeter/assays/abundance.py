@@ -14,6 +14,7 @@ from torchdemeter.io.records import Record
 PRIOR_COUNT = 10.0
 MIN_PLASMID_LOG_CPM = 1.0
 MIN_PLASMID_READS = 20e6
+_FOREIGN_SHARE = 0.1  # a plasmid with more of its reads outside the virtual library is another pool
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,8 +61,9 @@ def batch_abundance(
     counts, totals = values, np.nansum(values, axis=1)
     poor = [position[sample] for sample in design.plasmids if totals[position[sample]] < min_plasmid_reads]
     if poor and (good := [position[sample] for sample in design.plasmids if position[sample] not in poor]):
-        counts = values.copy()
-        counts[poor] = virtual_library(values[good])
+        counts, virtual = values.copy(), virtual_library(values[good])
+        poor = [i for i in poor if np.nansum(values[i, ~(virtual > 0)]) <= _FOREIGN_SHARE * totals[i]]
+        counts[poor] = virtual
         record.note(
             f"Plasmid samples with under {min_plasmid_reads:,.0f} reads are replaced by their batch's virtual library.",
             [design.samples[i].name for i in poor],

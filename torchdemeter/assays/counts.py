@@ -12,7 +12,7 @@ from torchdemeter.io.problems import MAX_LISTED, Problems
 from torchdemeter.io.records import Record, some
 from torchdemeter.io.schemas import Column, TableFormat
 from torchdemeter.io.tables import Source, Table, read_table
-from torchdemeter.library.genes import gene_ids, note_dates
+from torchdemeter.library.genes import gene_ids, note_doubtful_genes
 from torchdemeter.library.seeds import as_dna, is_sequence
 from torchdemeter.library.targets import (
     ID_HEADERS,
@@ -102,7 +102,8 @@ def read_counts(
     if kind is None and (kind := _evident_kind(table.cells)) is None:
         problems.append(
             f"{table.source} goes up to {np.nanmax(table.cells):g}, and may hold counts or logarithms. Give --values "
-            "counts for counts, normalised counts or raw intensities, or --values log for log2 intensities."
+            "counts for counts, normalised counts or raw intensities, or --values log for log2 intensities. "
+            "If 1.234 stands for 1234, save the table without thousands separators."
         )
         raise problems.error()
     problems += _value_problems(table, kind)
@@ -111,7 +112,7 @@ def read_counts(
     if record is not None:
         record.read(table.source, "counts", table.sha256)
         record.note(f"Columns of {table.source} that are not named as samples are ignored.", table.ignored)
-        note_dates([] if genes is None else genes, table.source, record)
+        note_doubtful_genes([] if genes is None else genes, table.source, record)
     order = [position[name] for name in samples]
     values = table.cells if order == sorted(order) else table.cells[order]
     return Counts(table.source, table.rows, reagents, genes, _sequences(table), table.cell_names[order], values, kind)

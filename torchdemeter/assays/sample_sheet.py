@@ -1,6 +1,8 @@
 """The one sample sheet of `count`, `lfc` and `contrast`."""
 
 import re
+import unicodedata
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -23,7 +25,7 @@ SAMPLE_SHEET = TableFormat(
         Column("cell_line", "text", "Blank for plasmid.", required=False, aliases=("line", "CCLE name", "CCLE ID")),
         Column("batch", "text", "Samples of one library and one sequencing batch.", required=False),
         Column("replicate", "text", "Samples with the same label are paired.", required=False, aliases=("rep",)),
-        Column("condition", "text", "Such as plasmid, day0, vehicle or drug.", required=False),
+        Column("condition", "text", "Such as plasmid, day0, vehicle or drug.", required=False, aliases=("treatment",)),
         Column(
             "reference",
             "text",
@@ -43,6 +45,8 @@ SAMPLE_SHEET = TableFormat(
 )
 _DESCRIBING = ("cell_line", "batch", "replicate", "condition", "reference")
 _NOT_GIVEN = ("NA", "N/A", "#N/A")  # as R and spreadsheets write a blank
+_NO_LINE = ("-", "none", "plasmid", "pdna")
+_NO_REFERENCE = ("-", "none")  # unless a sample or a condition has that name
 
 
 @dataclass(frozen=True)
@@ -91,6 +95,8 @@ class SampleSheet:
             for line in (sample.cell_line, ""):
                 if group := self._groups.get((name, batch, line)):
                     return group
+        if name.casefold() in _NO_REFERENCE and all(name != condition for condition, _, _ in self._groups):
+            return []
         raise InputError(
             f"{sample.place}: the reference {name!r} of {sample.name!r} is neither a sample nor a condition of its "
             f"batch and cell line. The samples are {some(self._every)}. Correct it, or add the reference's row."
@@ -129,11 +135,13 @@ def read_sample_sheet(source: Source, record: Record | None = None, problems: Pr
     if not kept or len(kept) > MAX_SAMPLES:
         found.append(f"{table.source} has {len(kept):,} samples that are not excluded. Give 1 to {MAX_SAMPLES:,}.")
         found.refuse()
+    found += _respellings(kept.values())
     if problems is None:
         found.refuse()
     left_out = tuple(sample for name, sample in excluded.items() if name and name not in kept)
     if record is not None:
         record.read(table.source, "sample_sheet", table.sha256)
+        record.note(f"Columns of {table.source} that a sample sheet does not have are ignored.", table.ignored)
         record.note(f"Samples that {table.source} excludes are left out.", [sample.name for sample in left_out])
     folder = Path() if isinstance(source, pd.DataFrame) else Path(source).parent
     return SampleSheet(table.source, folder, tuple(kept.values()), left_out)
@@ -142,11 +150,27 @@ def read_sample_sheet(source: Source, record: Record | None = None, problems: Pr
 def _sample(table: Table, row: int) -> Sample:
     def cell(name: str) -> str:
         text = table.columns[name][row] if name in table.columns else ""
-        return "" if text in _NOT_GIVEN else re.sub(r"^(\d+)\.0$", r"\1", text)  # pandas' 1.0, beside a blank
+        if text in _NOT_GIVEN or (name == "cell_line" and text.casefold() in _NO_LINE):
+            return ""
+        return re.sub(r"^(\d+)\.0$", r"\1", text)  # pandas' 1.0, beside a blank
 
     place = table.place(row)
     files = tuple((name, place) for name in _parts(cell("fastq")))
     return Sample(table.columns["sample"][row], place, fastq=files, **{name: cell(name) for name in _DESCRIBING})
+
+
+def _respellings(samples: Collection[Sample]) -> Iterator[str]:
+    """A slip in a label would silently split a screen or a batch in two."""
+    for column in ("cell_line", "batch", "replicate", "condition"):
+        first: dict[str, Sample] = {}
+        for sample in samples:
+            label = getattr(sample, column)
+            other = first.setdefault(unicodedata.normalize("NFKC", label).casefold().rstrip("."), sample)
+            if (earlier := getattr(other, column)) != label:
+                yield (
+                    f"{sample.place}: the {column} {label!r} is nearly the {earlier!r} of {other.place}. "
+                    "Spell them alike, or make them differ by more than case."
+                )
 
 
 def _with_lane(first: Sample, lane: Sample) -> Sample:

@@ -1,5 +1,6 @@
 """`torchdemeter lfc`."""
 
+import shlex
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
@@ -37,6 +38,10 @@ def run(arguments: Namespace) -> None:
     show_notes(result.record["notes"])
     for name, matrix in result.batches.items():
         print(f"Fold changes of {len(matrix):,} hairpins in {matrix.shape[1]:,} screens: {out / batch_file(name)}")
-    if result.targets is not None:
-        print(f"Targets: {out / TARGETS_FILE}")
     print(f"Quality tables, with {len(result.swaps):,} samples that may be swapped: {out / 'quality'}")
+    words = ["torchdemeter", "fit", *(str(out / batch_file(name)) for name in result.batches), "--targets"]
+    words.append("TARGETS" if result.targets is None else str(out / TARGETS_FILE))
+    if result.targets is not None and "Reagent" in result.targets:
+        print("The reagents have no sequences, so a fit cannot correct for seeds. For shRNAs, add --library.")
+        words += ["--sequences", "none"]
+    print(f"Next: {shlex.join(words)} --out RUN")

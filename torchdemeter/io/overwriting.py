@@ -17,7 +17,8 @@ def claim_files(folder: Path, names: Iterable[str], *, overwrite: bool) -> list[
         if path.is_dir():
             raise InputError(f"{path} is a folder, where a file is to be written. Move it, or choose another --out.")
     if not overwrite and (taken := [path.name for path in paths if path.exists()]):
-        raise InputError(f"{folder} already has {', '.join(taken)}. Give --overwrite, or choose another --out.")
+        where = folder if folder.name else folder.resolve()
+        raise InputError(f"{where} already has {', '.join(taken)}. Give --overwrite, or choose another --out.")
     return paths
 
 

@@ -28,6 +28,7 @@ Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame
 _FLAGS = dict.fromkeys(("true", "t", "yes", "y", "x", "1", "1.0"), True) | dict.fromkeys(
     ("false", "f", "no", "n", "0", "0.0", *map(str.lower, MISSING)), False
 )
+_TOTAL = re.compile(r"(grand )?(totals?|sum)( reads| counts?)?:?", re.IGNORECASE)
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +39,7 @@ class Table:
     columns: dict[str, np.ndarray]  # those of the format that are present; blank text is ""
     cell_names: np.ndarray  # the headers of a matrix's other columns
     cells: np.ndarray  # [cell_names, rows]; NaN is missing
-    ignored: tuple[str, ...] = ()  # the headers of a matrix's columns that were not asked for
+    ignored: tuple[str, ...] = ()  # the headers of columns that the format lacks, or that were not asked for
 
     def place(self, row: int, cell_column: int | None = None) -> str:
         """Name a row or a cell, given by index, for a message."""
@@ -56,7 +57,7 @@ def read_table(
     """Read a CSV, TSV, GCT or xlsx file, gzipped text, or a DataFrame, which messages call `name`.
 
     In a matrix, the first column stands for the format's first unless a header names that. `dtype` is the cells'.
-    With `only`, a matrix's other columns are ignored, whatever they hold.
+    With `only`, a matrix's other columns are ignored, whatever they hold. A last row of totals is left out.
     """
     if isinstance(source, pd.DataFrame):
         return _read_frame(source, layout, name or f"the {layout.name} DataFrame", dtype, only)
@@ -169,12 +170,15 @@ class _Cells:
         self._numbers.check_decimal_mark()
         named = {name: np.concatenate(parts) for name, parts in self._named.items()}
         cells = np.concatenate(self._cells, axis=1) if len(self._cells) > 1 else self._cells[0]
+        rows = np.concatenate(self._rows)
+        if len(cells) and len(rows) > 1 and any(_TOTAL.fullmatch(str(labels[-1])) for labels in named.values()):
+            rows, cells, named = rows[:-1], cells[:, :-1], {name: labels[:-1] for name, labels in named.items()}
         if not sha256:
             digest = hashlib.sha256(repr([part.tolist() for part in (self._cell_names, *named.values())]).encode())
             digest.update(cells.ravel().data)
             sha256 = digest.hexdigest()
         ignored = tuple(self._names[i] for i in self._columns.ignored)
-        return Table(self._source, sha256, np.concatenate(self._rows), named, self._cell_names, cells, ignored)
+        return Table(self._source, sha256, rows, named, self._cell_names, cells, ignored)
 
     def _matrix(self, block: list[pa.Array | np.ndarray], rows: np.ndarray) -> np.ndarray:
         columns = [block[i] for i in self._columns.cells]

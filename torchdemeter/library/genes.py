@@ -1,6 +1,7 @@
 """Gene labels as people write them."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable
 
 import numpy as np
@@ -27,10 +28,14 @@ def dates_among(labels: Iterable[str]) -> list[str]:
     return sorted(filter(_DATE.fullmatch, set(labels)))
 
 
-def note_dates(labels: Iterable[str], source: str, record: Record) -> None:
+def note_doubtful_genes(labels: Iterable[str], source: str, record: Record) -> None:
+    distinct = sorted(set(labels))
     record.note(
-        f"Genes in {source} look like dates made by a spreadsheet, and are used as written.", dates_among(labels)
+        f"Genes in {source} look like dates made by a spreadsheet, and are used as written.", dates_among(distinct)
     )
+    cases = Counter(map(str.casefold, distinct))
+    alike = [label for label in distinct if cases[label.casefold()] > 1]
+    record.note(f"Genes in {source} that differ only in case are kept apart.", alike)
 
 
 def is_target(genes: Iterable[str]) -> np.ndarray:

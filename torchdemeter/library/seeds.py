@@ -33,16 +33,22 @@ SEQUENCE_KINDS = (*KINDS, "none")
 CHOICES = ", ".join(f"{name} ({kind.meaning})" for name, kind in KINDS.items()) + ", or none to do without seeds"
 
 _SPELLED = re.compile(r"([ACGTU]{15,})(?:\[?d[ACGTU]\]?){0,2}", re.IGNORECASE)
+_PLKO_OLIGO = re.compile(r"CCGG([ACGT]{21})CTCGAG[ACGT]{21}T{4,6}G?")  # as vendors list TRC clones
 _BASES = re.compile("[ACGT]+")
 _COMPLEMENT = str.maketrans("ACGT", "TGCA")
 
 
 def as_dna(labels: Iterable[str]) -> np.ndarray:
-    """Spell sequences in upper case, with T for U and without a `dTdT` overhang. Other labels stay as they are."""
-    spelled = [
-        found[1].upper().replace("U", "T") if (found := _SPELLED.fullmatch(label)) else label for label in labels
-    ]
-    return np.array(spelled, object)
+    """Spell sequences in upper case, with T for U and without a `dTdT` overhang. Other labels stay as they are.
+
+    A whole pLKO oligo becomes its sense 21-mer.
+    """
+    return np.array([_bases(found[1]) if (found := _SPELLED.fullmatch(label)) else label for label in labels], object)
+
+
+def _bases(sequence: str) -> str:
+    bases = sequence.upper().replace("U", "T")
+    return found[1] if (found := _PLKO_OLIGO.fullmatch(bases)) else bases
 
 
 def is_sequence(label: str) -> bool:

@@ -11,7 +11,7 @@ from torchdemeter.errors import InputError
 from torchdemeter.io.records import Record
 from torchdemeter.io.schemas import Column, TableFormat
 from torchdemeter.io.tables import Source, read_table
-from torchdemeter.library.genes import gene_ids, is_target, note_dates
+from torchdemeter.library.genes import gene_ids, is_target, note_doubtful_genes
 from torchdemeter.library.seeds import TRC_BARCODE, as_dna, is_sequence
 
 MAX_GENES_PER_HAIRPIN = 10
@@ -26,6 +26,8 @@ SEQUENCE_HEADERS = (
     "siRNA sequence",
     "sense sequence",
     "target seq",
+    "oligo sequence",
+    "oligo seq",
 )
 REAGENT_HEADERS = ("reagent id", "hairpin", "hairpin id", "hp", "shRNA", "shRNA id", "siRNA", "siRNA id", "clone id")
 REAGENT_HEADERS_LAST = ("TRCN id", "TRC id", "construct id", "construct barcode", "sgRNA", "id", "name")
@@ -121,7 +123,7 @@ def read_targets(source: Source, record: Record) -> Targets:
             "Give each reagent one sequence."
         )
     targeting = is_target(genes)
-    note_dates([*genes, *symbols], table.source, record)
+    note_doubtful_genes([*genes, *symbols], table.source, record)
     record.note(f"The id NA in {table.source} is taken for a gene; a blank means no target.", {"NA"} & set(genes))
     # Of several symbols for one id, the first in sorted order is kept, whatever the order of the rows.
     named = sorted({(gene, symbol) for gene, symbol in zip(genes, symbols, strict=True) if symbol}, reverse=True)

@@ -9,7 +9,7 @@ from torchdemeter.io.problems import MAX_LISTED, Problems
 from torchdemeter.io.records import Record
 from torchdemeter.io.schemas import Column, TableFormat
 from torchdemeter.io.tables import Source, read_table
-from torchdemeter.library.genes import FAMILY_JOINER, gene_ids, is_target, note_dates
+from torchdemeter.library.genes import FAMILY_JOINER, gene_ids, is_target, note_doubtful_genes
 from torchdemeter.library.search import MAX_LENGTH
 from torchdemeter.library.seeds import as_dna, is_sequence
 from torchdemeter.library.targets import ID_HEADERS, REAGENT_HEADERS, REAGENT_HEADERS_LAST, SEQUENCE_HEADERS
@@ -81,5 +81,5 @@ def read_library_sheet(source: Source, record: Record, shortest: int = 15) -> Li
         for row in distinct.index[distinct.reagent.duplicated()][:MAX_LISTED]
     ]
     problems.refuse()
-    note_dates(genes, table.source, record)
+    note_doubtful_genes(genes, table.source, record)
     return LibrarySheet(table.source, rows.drop_duplicates())
