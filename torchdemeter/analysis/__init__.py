@@ -1,1 +1,1 @@
-"""Evaluation of results, and the baselines that they are compared with."""
+"""From scores to answers: their quality beside baselines, co-dependencies and biomarkers."""

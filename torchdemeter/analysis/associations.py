@@ -1,0 +1,97 @@
+"""Molecular features that go with each dependency."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import pandas as pd
+
+from torchdemeter.analysis.correlation import listed_fdr, strongest
+from torchdemeter.analysis.findings import GENE_COLUMNS, TEST_COLUMNS, in_format
+from torchdemeter.analysis.matrices import Matrix
+from torchdemeter.analysis.pair_tests import Side, pair_table, ranked
+from torchdemeter.analysis.relations import RELATIONS, GenePairs, biomarker_class
+from torchdemeter.errors import InputError
+from torchdemeter.io.records import Record
+from torchdemeter.io.schemas import Column, TableFormat
+
+MUTATIONS = ("damaging", "hotspot")
+LEAST_CARRIERS = 3
+
+ASSOCIATIONS = TableFormat(
+    "biomarkers-associations",
+    "For each gene, its top features of each kind and its own, the most significant first.",
+    (
+        *GENE_COLUMNS,
+        Column("kind", "text", "expression, copy_number, damaging or hotspot."),
+        Column("feature", "text", "The feature's gene."),
+        Column("feature_symbol", "text", "Its symbol."),
+        Column("correlation", "float", "Pearson's, weighted by precision. Negative: the feature goes with dependency."),
+        Column("slope", "float", "The change in score for one unit of the feature, or for a mutation."),
+        *TEST_COLUMNS,
+        Column("rank", "integer", "Among the gene's rows, from 1."),
+        Column("relation", "text", "self, paralog or interaction; blank for none that is known."),
+        Column(
+            "biomarker_class",
+            "text",
+            "At rank 1: CYCLOPS, oncogene mutation, oncogene expression, paralog loss, interaction, or blank.",
+        ),
+    ),
+)
+
+
+def associate(
+    scores: Matrix,
+    matrices: Iterable[tuple[str, np.ndarray, Matrix]],
+    related: dict[str, GenePairs],
+    record: Record,
+    *,
+    top: int,
+    min_lines: int,
+    paper: bool,
+) -> pd.DataFrame:
+    """Test every gene against every feature. Each of `matrices` is a kind, its lines' places, and its values."""
+    tables, tested = [], 0
+    for kind, lines, features in matrices:
+        features = _as_carriers(features, record) if kind in MUTATIONS else features
+        shared = scores.take(lines=lines)
+        left, right = Side.of_scores(shared, shared.precision, paper), Side.of_features(features.values)
+        rows, columns, count = strongest(left.tested, right.tested, top, min_lines)
+        if not count:
+            record.note("These matrices have no feature that varies over enough lines to test.", [features.source])
+        known = {name: pairs.between(features) for name, pairs in related.items()}
+        own = scores.index.pairs(features.ids, features.symbols)
+        known["self"] = pd.DataFrame(own.T, columns=["row", "column"])
+        rows, columns = np.unique(np.concatenate([[rows, columns], own], axis=1), axis=1)
+        table = pair_table(left, right, rows, columns, min_lines).reset_index(drop=True)
+        for name in RELATIONS:
+            table[name] = np.isin(_keys(table, features), _keys(known[name], features) if name in known else [])
+        labels = features.labels(table.column.to_numpy(), ("feature", "feature_symbol"))
+        tables.append(table.join(labels).assign(kind=kind))
+        tested += count
+    table = pd.concat(tables, ignore_index=True)
+    flags = [table[name] for name in RELATIONS]
+    # Neighbours on a chromosome often have the same copy number. Of equals, a related gene goes first.
+    table = table.assign(distance=np.select(flags, range(len(flags)), len(flags)))
+    table = ranked(table.assign(relation=np.select(flags, RELATIONS, "").astype(object)), ("distance", "column"))
+    table["fdr"] = listed_fdr(table.p_value.to_numpy(), tested)
+    table["biomarker_class"] = np.where(table["rank"] == 1, biomarker_class(table), "")
+    return in_format(ASSOCIATIONS, table.join(scores.labels(table.row.to_numpy())))
+
+
+def _keys(pairs: pd.DataFrame, features: Matrix) -> np.ndarray:
+    return pairs.row.to_numpy() * len(features.ids) + pairs.column.to_numpy()
+
+
+def _as_carriers(mutations: Matrix, record: Record) -> Matrix:
+    """1 for any mutation, and only the genes that are mutated often enough to test."""
+    if (negative := mutations.values < 0).any():
+        gene, line = np.argwhere(negative)[0]
+        raise InputError(
+            f"{mutations.source}: {mutations.symbols[gene]} in {mutations.lines[line]} is negative, so this is not a "
+            "matrix of mutations. Give 0 for none, and a positive number for a mutation."
+        )
+    carriers = np.sign(mutations.values)
+    common = (carriers == 1).sum(axis=1) >= LEAST_CARRIERS
+    what = f"Genes of {mutations.source} that are mutated in fewer than {LEAST_CARRIERS} of the lines are not tested."
+    record.note(what, mutations.symbols[~common])
+    return Matrix(mutations.source, mutations.ids, mutations.symbols, mutations.lines, carriers).take(common)

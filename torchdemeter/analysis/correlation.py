@@ -1,0 +1,161 @@
+"""Weighted Pearson correlations between profiles with missing values, and their tests."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+_TILE = (512, 2048)
+_PAIRS_AT_ONCE = 64  # keeps the float64 arrays of `paired` in the cache
+_FLAT = 1e-4  # a variance under this share of the sum of squares is rounding error
+
+
+@dataclass(frozen=True, eq=False)
+class Profiles:
+    """Rows of values over cell lines. In a pair of rows, a line's weight is the product of its two weights."""
+
+    values: np.ndarray  # [rows, lines]: centred, in `unit`s, and 0 where missing
+    weights: np.ndarray  # [rows, lines]: 0 where missing
+    unit: np.ndarray  # [rows]
+
+    @classmethod
+    def of(cls, values: np.ndarray, weights: np.ndarray | None = None) -> Self:
+        """From `values` [rows, lines] with NaN for blanks. Centring and scaling keep float32 sums accurate."""
+        present = ~np.isnan(values)
+        kept = present.astype(np.float32)
+        filled = np.where(present, values, 0)
+        centre = filled.sum(axis=1, keepdims=True) / np.maximum(kept.sum(axis=1, keepdims=True), 1)
+        filled -= centre
+        filled *= kept
+        unit = np.abs(filled).max(axis=1, keepdims=True)
+        unit[unit == 0] = 1
+        if weights is not None:
+            kept = np.where(present, weights, 0).astype(np.float32)
+            kept /= np.maximum(kept.max(axis=1, keepdims=True), np.finfo(np.float32).tiny)
+        return cls((filled / unit).astype(np.float32, copy=False), kept, unit.ravel())
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __getitem__(self, rows: slice | np.ndarray) -> "Profiles":
+        return Profiles(self.values[rows], self.weights[rows], self.unit[rows])
+
+    @cached_property
+    def moments(self) -> tuple[np.ndarray, np.ndarray]:
+        """The values and their squares, each times the weights."""
+        weighted = self.weights * self.values
+        return weighted, weighted * self.values
+
+    @cached_property
+    def patterns(self) -> tuple[np.ndarray, np.ndarray | None]:
+        """The distinct rows of weights, and which one each row has; None if they line up or broadcast.
+
+        Blanks follow batches, so without precisions there are few patterns, and most products are small.
+        """
+        which, _ = pd.factorize(np.array([row.tobytes() for row in self.weights], object))
+        first = np.unique(which, return_index=True)[1]
+        if 2 * len(first) > len(self):
+            return self.weights, None
+        return self.weights[first], which if len(first) > 1 else None
+
+
+def correlate(left: Profiles, right: Profiles) -> tuple[np.ndarray, np.ndarray]:
+    """The correlations [left, right], NaN where a side does not vary, and the numbers of shared lines."""
+    (left_weights, rows), (right_weights, columns) = left.patterns, right.patterns
+
+    def spread(sums: np.ndarray, rows: np.ndarray | None, columns: np.ndarray | None) -> np.ndarray:
+        sums = sums if columns is None else sums.take(columns, axis=1)
+        return sums if rows is None else sums.take(rows, axis=0)
+
+    total = count = spread(left_weights @ right_weights.T, rows, columns)
+    left_present, right_present = np.sign(left_weights), np.sign(right_weights)
+    if not (np.array_equal(left_present, left_weights) and np.array_equal(right_present, right_weights)):
+        count = spread(left_present @ right_present.T, rows, columns)
+    x, xx = (spread(moment @ right_weights.T, None, columns) for moment in left.moments)
+    y, yy = (spread(left_weights @ moment.T, rows, None) for moment in right.moments)
+    correlation = _pearson(total, x, xx, y, yy, left.moments[0] @ right.moments[0].T)[0]
+    return correlation, np.broadcast_to(count, correlation.shape)
+
+
+def paired(left: Profiles, right: Profiles, rows: np.ndarray, columns: np.ndarray) -> pd.DataFrame:
+    """For each of `left[rows]` and `right[columns]`: `correlation`, the `slope` of left on right, and `n_lines`."""
+    sums, count = np.empty((6, len(rows))), np.empty(len(rows), np.int64)
+    for start in range(0, len(rows), _PAIRS_AT_ONCE):
+        part = slice(start, start + _PAIRS_AT_ONCE)
+        weights = (left.weights[rows[part]] * right.weights[columns[part]]).astype(np.float64)
+        x, y = left.values[rows[part]].astype(np.float64), right.values[columns[part]].astype(np.float64)
+        wx, wy = weights * x, weights * y
+        xx, yy, xy = (np.einsum("pl,pl->p", *factors) for factors in ((wx, x), (wy, y), (wx, y)))
+        sums[:, part] = weights.sum(axis=1), wx.sum(axis=1), xx, wy.sum(axis=1), yy, xy
+        count[part] = np.count_nonzero(weights, axis=1)
+    correlation, left_variance, right_variance = _pearson(*sums)
+    slope = correlation * np.sqrt(left_variance / right_variance) * left.unit[rows] / right.unit[columns]
+    return pd.DataFrame({"correlation": correlation, "slope": slope, "n_lines": count})
+
+
+def strongest(
+    left: Profiles, right: Profiles, top: int, min_lines: int, own: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray, int]:
+    """Each left row's `top` most significant right rows, as two arrays of indices, and the number of pairs tested.
+
+    A pair is tested if both sides vary over `min_lines` shared lines. Left row i is not tested against `own[i]`.
+    """
+    parts = list(_slices(len(right), _TILE[1]))
+    chunks, top = [right[part] for part in parts], min(top, len(right))
+    rows, columns, tested = [np.zeros(0, np.intp)], [np.zeros(0, np.intp)], 0
+    for block in _slices(len(left) if top else 0, _TILE[0]):
+        some = left[block]
+        strength = np.empty((len(some), len(right)), np.float32)
+        for part, chunk in zip(parts, chunks, strict=True):
+            correlation, count = correlate(some, chunk)
+            np.fmax(evidence(correlation, count), -1, out=strength[:, part])
+            strength[:, part][count < min_lines] = -1
+        if own is not None:
+            strength[np.arange(len(some)), own[block]] = -1
+        tested += int(np.count_nonzero(strength >= 0))
+        for row, values in enumerate(strength, block.start):
+            best = np.argpartition(values, -top)[-top:]
+            columns.append(best[values[best] >= 0])
+            rows.append(np.full(len(columns[-1]), row))
+    return np.concatenate(rows), np.concatenate(columns), tested
+
+
+def evidence(correlation: np.ndarray, count: np.ndarray) -> np.ndarray:
+    """Nearly the square of the z that has the t-test's p-value, so it orders pairs that differ in their lines."""
+    unexplained = np.maximum(1 - np.square(correlation), 1e-30)
+    return np.log(unexplained, out=unexplained) * (2.5 - count)
+
+
+def p_value(correlation: np.ndarray, count: np.ndarray) -> np.ndarray:
+    """Two-sided, from the t-test of weighted least squares with `count` - 2 degrees of freedom."""
+    return special.betainc((count - 2) / 2, 0.5, 1 - np.square(correlation))
+
+
+def listed_fdr(p_values: np.ndarray, tested: int) -> np.ndarray:
+    """Benjamini-Hochberg for a list taken from `tested` tests. Those that are not listed count as p = 1."""
+    order = np.argsort(p_values)
+    rates = np.empty(len(order))
+    rates[order] = np.minimum.accumulate((p_values[order] * tested / np.arange(1, len(order) + 1))[::-1])[::-1]
+    return np.minimum(rates, 1)
+
+
+def _pearson(
+    total: np.ndarray, x: np.ndarray, xx: np.ndarray, y: np.ndarray, yy: np.ndarray, xy: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The correlation and both sums of squared deviations, from weighted sums. It overwrites `xy`."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        x_mean = x / total
+        x_variance, y_variance = xx - x * x_mean, yy - y * y / total
+        x_variance[x_variance <= _FLAT * xx] = np.nan
+        y_variance[y_variance <= _FLAT * yy] = np.nan
+        xy -= x_mean * y
+        xy /= np.sqrt(x_variance * y_variance)
+    return np.clip(xy, -1, 1, out=xy), x_variance, y_variance
+
+
+def _slices(length: int, step: int) -> Iterator[slice]:
+    return (slice(start, start + step) for start in range(0, length, step))

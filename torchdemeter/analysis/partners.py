@@ -1,0 +1,93 @@
+"""Genes whose dependencies rise and fall together across cell lines."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from torchdemeter.analysis.correlation import correlate, listed_fdr, strongest
+from torchdemeter.analysis.findings import GENE_COLUMNS, TEST_COLUMNS, in_format
+from torchdemeter.analysis.pair_tests import Side, pair_table, ranked
+from torchdemeter.analysis.scores import Scores
+from torchdemeter.io.schemas import Column, TableFormat
+
+NETWORK_SIZE = 25
+NETWORK_Z = 4
+_BACKGROUND_GENES = 1_000
+
+_PARTNER = ("partner", "partner_symbol")
+_PAIR_COLUMNS = (
+    *GENE_COLUMNS,
+    Column("partner", "text", "The other gene."),
+    Column("partner_symbol", "text", "Its symbol."),
+    Column("correlation", "float", "Pearson's, with each line weighted by 1 / (the product of the two SDs)."),
+)
+_SHARED = Column("shared_hairpins", "float", "Hairpins that target both, which alone correlate them. For a run only.")
+PARTNERS = TableFormat(
+    "codependency-partners",
+    "Each gene's top partners, the most significant first.",
+    (*_PAIR_COLUMNS, *TEST_COLUMNS, Column("rank", "integer", "Among the gene's partners, from 1."), _SHARED),
+)
+EDGES = TableFormat(
+    "codependency-edges",
+    "The edges of the network around one gene.",
+    (*_PAIR_COLUMNS, Column("z", "float", "The correlation, in SDs from the mean of all pairs."), _SHARED),
+)
+NODES = TableFormat(
+    "codependency-nodes",
+    "The genes of the network. The first is the one that it is built around.",
+    (*GENE_COLUMNS, Column("average_effect", "float", "Over lines, weighted by precision.")),
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Network:
+    nodes: pd.DataFrame
+    edges: pd.DataFrame
+
+
+class PartnerSearch:
+    def __init__(self, scores: Scores, min_lines: int, paper: bool) -> None:
+        self._scores, self._min_lines = scores, min_lines
+        self._side = Side.of_scores(scores, None if scores.sd is None else 1 / scores.sd, paper)
+
+    def partners(self, genes: np.ndarray, top: int) -> pd.DataFrame:
+        """The `top` partners of each of `genes`, given by index."""
+        table = self._top(genes, top)
+        return in_format(PARTNERS, self._labelled(table.assign(row=genes[table.row])))
+
+    def network(self, gene: int) -> Network:
+        """The paper's network: a gene and its top partners, joined where they correlate far more than most pairs."""
+        genes = np.array([gene, *self._top(np.array([gene]), NETWORK_SIZE).column], np.intp)
+        first, second = np.triu_indices(len(genes), 1)
+        edges = pair_table(self._side, self._side, genes[first], genes[second], self._min_lines)
+        centre, spread = self._background()
+        edges = edges.assign(z=(edges.correlation - centre) / spread)
+        edges = edges[edges.z.abs() > NETWORK_Z].reset_index(drop=True)
+        genes = genes[np.isin(genes, [gene, *edges.row, *edges.column])]
+        nodes = self._scores.labels(genes).assign(average_effect=self._scores.take(genes).means())
+        return Network(in_format(NODES, nodes), in_format(EDGES, self._labelled(edges)))
+
+    def _top(self, genes: np.ndarray, top: int) -> pd.DataFrame:
+        """`row` counts among `genes`."""
+        side = self._side
+        rows, columns, tested = strongest(side.tested[genes], side.tested, top, self._min_lines, own=genes)
+        table = pair_table(side, side, genes[rows], columns, self._min_lines)
+        return ranked(table.assign(row=rows[table.index], fdr=listed_fdr(table.p_value.to_numpy(), tested)))
+
+    def _background(self) -> tuple[float, float]:
+        """The mean and SD of the correlations of all pairs, from a fixed sample of genes."""
+        sample = self._side.reported(np.random.default_rng(0).permutation(len(self._scores.ids))[:_BACKGROUND_GENES])
+        correlation, count = correlate(sample, sample)
+        values = pd.Series(correlation[np.triu(count >= self._min_lines, 1)], dtype=float)
+        return values.mean(), values.std()
+
+    def _labelled(self, table: pd.DataFrame) -> pd.DataFrame:
+        scores = self._scores
+        labels = scores.labels(table.row.to_numpy()), scores.labels(table.column.to_numpy(), _PARTNER)
+        table = pd.concat([*labels, table], axis=1)
+        if scores.targets is None:
+            return table.assign(shared_hairpins=np.nan)
+        both = scores.targets.merge(scores.targets.rename(columns={"gene": "partner"}))
+        shared = both.groupby(["gene", "partner"]).size().rename("shared_hairpins").astype(float)
+        return table.join(shared, on=["gene", "partner"]).fillna({"shared_hairpins": 0})

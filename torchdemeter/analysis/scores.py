@@ -1,0 +1,137 @@
+"""The scores that an analysis starts from: a run, or a plain matrix."""
+
+from collections.abc import Callable, Iterable
+from contextlib import nullcontext
+from dataclasses import dataclass, field, replace
+from os import PathLike
+from pathlib import Path
+from typing import TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from torchdemeter.analysis.matrices import Axis, Matrix, read_matrix
+from torchdemeter.errors import InputError
+from torchdemeter.io.records import Record, some
+from torchdemeter.io.tables import Source
+from torchdemeter.results.lookup import find_gene
+from torchdemeter.results.reader import Results
+
+ScoreSource: TypeAlias = Source | Results
+
+MAX_GENES, MAX_LINES = 100_000, 10_000
+
+
+@dataclass(frozen=True, eq=False)
+class Scores(Matrix):
+    """What follows the matrix is known only for a run. Genes are named by id, so it holds for any part."""
+
+    threshold: float = -0.5
+    positive: frozenset[str] = frozenset()
+    negative: frozenset[str] = frozenset()
+    batches: dict[str, str] = field(default_factory=dict)  # for each line, the names of its batches
+    targets: pd.DataFrame | None = None  # `hairpin` and `gene`, for hairpins that have several genes
+
+
+def is_run(source: ScoreSource) -> bool:
+    if isinstance(source, str | PathLike):
+        path = Path(source)
+        return path.is_dir() or path.suffix.lower() in (".h5", ".hdf5")
+    return isinstance(source, Results)
+
+
+def read_scores(
+    source: ScoreSource,
+    record: Record,
+    *,
+    sd: Source | None = None,
+    genes_in: Axis | None = None,
+    unshrunk: bool = False,
+    keep_filtered: bool = False,
+    keep: Iterable[str] = (),
+    role: str = "scores",
+    known_lines: Callable[[np.ndarray], int] | None = None,
+) -> Scores:
+    """Read a run or a matrix. A run's filtered genes are left out, unless they are named in `keep`.
+
+    With `unshrunk`, a run gives its unshrunk effects, and each SD includes the gene's spread between lines.
+    """
+    if isinstance(source, pd.DataFrame) or not (isinstance(source, Results) or is_run(source)):
+        matrix = read_matrix(source, role, record, genes_in=genes_in, known_lines=known_lines)
+        scores = Scores(**vars(matrix if sd is None else _with_sd(matrix, sd, record)))
+    elif sd is not None:
+        raise InputError("A run has its own SDs. Give --sd only with a matrix of scores.")
+    else:
+        with nullcontext(source) if isinstance(source, Results) else Results(source) as run:
+            scores = _of_run(run, record, role, unshrunk, keep_filtered, keep)
+    if len(scores.ids) > MAX_GENES or len(scores.lines) > MAX_LINES:
+        raise InputError(
+            f"{scores.source} has {len(scores.ids):,} genes and {len(scores.lines):,} cell lines, and the limits are "
+            f"{MAX_GENES:,} and {MAX_LINES:,}. Check that it holds genes, not hairpins, or split it."
+        )
+    if np.isnan(scores.values).all():
+        raise InputError(f"{scores.source} has no score that is not blank. Check that it is the right file.")
+    return scores
+
+
+def batch_labels(batches: np.ndarray, screened: np.ndarray) -> list[str]:
+    """For each line of `screened` [batches, lines], one name for the set of its batches."""
+    return ["+".join(batches[members]) for members in screened.T]
+
+
+def _of_run(
+    run: Results, record: Record, role: str, unshrunk: bool, keep_filtered: bool, keep: Iterable[str]
+) -> Scores:
+    source, (ids, symbols, lines) = str(run.path), map(run.array, ("genes/id", "genes/symbol", "lines/id"))
+    record.inputs.append({"name": source, "role": role})
+    kept = ~run.array("genes/filtered") | keep_filtered
+    kept[[find_gene(name, ids, symbols, source) for name in keep]] = True
+    if not kept.any():
+        raise InputError(f"{source}: no gene passes the filters on hairpins. Give --keep-filtered to use them all.")
+    record.note(f"Genes of {source} that fail the filters are left out; --keep-filtered keeps them.", symbols[~kept])
+    names = ("unshrunk_effect", "unshrunk_se") if unshrunk else ("gene_effect", "gene_effect_sd")
+    values, sd = (run.array(name).T[kept] for name in names)
+    sd = np.where(np.isnan(values) | (sd > 0), sd, 1)  # a fit of point estimates has no SDs
+    pairs, batches = run.array("library/targets"), run.array("batches/id")
+    hairpins, genes = pairs[run.array("hairpins/n_genes")[pairs[:, 0]] > 1].T
+    screened = ~np.isnan(run.array("screens/scale"))
+    return Scores(
+        source, ids[kept], symbols[kept], lines, values, _total_sd(values, sd) if unshrunk else sd,
+        threshold=run.record["settings"]["threshold"],
+        positive=frozenset(ids[run.array("genes/positive_control")]),
+        negative=frozenset(ids[run.array("genes/negative_control")]),
+        batches=dict(zip(lines, batch_labels(batches, screened), strict=True)),
+        targets=pd.DataFrame({"hairpin": hairpins, "gene": ids[genes]}),
+    )  # fmt: skip
+
+
+def _total_sd(values: np.ndarray, error: np.ndarray) -> np.ndarray:
+    """Each standard error, with its gene's variance between lines added: DerSimonian and Laird's estimate."""
+    present = ~np.isnan(values)
+    variance = np.square(error)
+    weight, filled = np.where(present, 1 / variance, 0), np.where(present, values, 0)
+    total = weight.sum(axis=1)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        filled -= (np.einsum("gl,gl->g", weight, filled) / total)[:, None]
+        excess = np.einsum("gl,gl,gl->g", weight, filled, filled) - (present.sum(axis=1, dtype=np.float32) - 1)
+        between = excess / (total - np.einsum("gl,gl->g", weight, weight) / total)
+    variance += np.where((between > 0) & (present.sum(axis=1) > 1), between, 0)[:, None]
+    return np.sqrt(variance, out=variance)
+
+
+def _with_sd(scores: Matrix, source: Source, record: Record) -> Matrix:
+    lines = pd.Index(scores.lines)
+    given = read_matrix(source, "sd", record, known_lines=lambda names: int(lines.isin(names).sum()))
+    places = []
+    for own, theirs in ((scores.ids, given.ids), (scores.lines, given.lines)):
+        places.append(pd.Index(theirs).get_indexer(own))
+        if (absent := places[-1] < 0).any():
+            raise InputError(f"{given.source} lacks {some(own[absent])} of {scores.source}. Give an SD for each score.")
+    sd = given.take(*places).values
+    if (unusable := ~((sd > 1e-9) & (sd < 1e9)) & ~np.isnan(scores.values)).any():
+        gene, line = np.argwhere(unusable)[0]
+        raise InputError(
+            f"{given.source}: the SD of {scores.symbols[gene]} in {scores.lines[line]} is {sd[gene, line]:g}. "
+            "Each score needs an SD above 0. Correct it, or leave the score blank."
+        )
+    return replace(scores, sd=np.where(np.isnan(scores.values), np.nan, sd))
