@@ -21,6 +21,7 @@ _HOMES = {
     "download": "workflows.downloading",
     "evaluate": "workflows.evaluating",
     "export": "workflows.exporting",
+    "figures": "workflows.reports",
     "fit": "workflows.fitting",
     "lfc": "workflows.processing",
     "load": "workflows.runs",
@@ -29,6 +30,7 @@ _HOMES = {
     "pack": "workflows.reading",
     "plates": "workflows.arrayed",
     "read_screens": "workflows.reading",
+    "report": "workflows.reports",
     "simulate": "workflows.simulating",
 }
 __all__ = list(_HOMES)

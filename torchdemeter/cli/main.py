@@ -20,6 +20,7 @@ COMMANDS = {
     "evaluate": "measure the quality of gene scores, beside the gene average and RSA",
     "codependency": "find genes that the same cell lines need",
     "biomarkers": "find essential and selective genes, and the features that predict them",
+    "report": "write the HTML report of a fit, a contrast or plates",
     "export": "write a run in the formats of other programs",
     "pack": "check fold changes and store them in one HDF5 file",
     "count": "count each reagent's reads in FASTQ files",

@@ -1,0 +1,118 @@
+"""The quality of a fit's screens, in numbers and in words."""
+
+import numpy as np
+import pandas as pd
+from scipy.sparse.csgraph import connected_components
+
+from torchdemeter.reporting.page import Finding, Level, counted, faults, listed
+from torchdemeter.results.reader import Results
+from torchdemeter.stats.separation import ssmd
+
+CLEAR_SSMD, FAILED_SSMD = -1.0, -0.5
+FEWEST_CONTROLS = 5  # of each kind
+WEAK_SHARE = 1 / 3  # of the batch's median strength
+NOISY_FACTOR = 2  # times the batch's median noise SD
+MANY_FILTERED = 0.25
+
+
+def controls(run: Results, kind: str) -> np.ndarray:
+    """[genes]: the positive or negative controls that count, which as for the scale are those that pass the filters."""
+    named = run.genes[f"{kind}_control"].to_numpy() & (run.genes["n_lines"].to_numpy() > 0)
+    passing = named & ~run.genes["filtered"].to_numpy()
+    return passing if passing.sum() >= FEWEST_CONTROLS else named
+
+
+def separation(run: Results) -> pd.Series:
+    """Each line's SSMD of positive against negative controls; NaN without controls.
+
+    It is of the unshrunk effects. Posterior means borrow from the other lines, and so separate even in a failed screen.
+    """
+    positive, negative = controls(run, "positive"), controls(run, "negative")
+    lines, wanted = run.labels("lines"), run.labels("genes")[positive | negative]
+    if min(positive.sum(), negative.sum()) < 2:
+        return pd.Series(np.nan, lines)
+    values = pd.concat(block[block.index.isin(wanted)] for block in run.column_blocks("unshrunk_effect")).to_numpy()
+    is_positive = positive[positive | negative]
+    found = ssmd(values[is_positive], values[~is_positive], axis=0)
+    return pd.Series(np.where(np.isfinite(found), found, np.nan), lines)
+
+
+def screen_table(run: Results) -> pd.DataFrame:
+    """A row for each screen. Its `strength` multiplies its gene effects."""
+    screens = run.screens.reset_index()
+    signal = run.lines["screen_signal"].reindex(screens["cell_line"]).to_numpy()
+    return screens.assign(strength=screens["scale"] * signal, noise_sd=np.sqrt(screens["noise_variance"]))
+
+
+def findings(run: Results, by_line: pd.Series) -> list[Finding]:
+    """`by_line` is the `separation`."""
+    return [*_of_controls(run, by_line), *_of_screens(run), _of_training(run), *_of_genes(run)]
+
+
+def _of_controls(run: Results, by_line: pd.Series) -> list[Finding]:
+    sizes = [int(controls(run, kind).sum()) for kind in ("positive", "negative")]
+    if not any(sizes):
+        advice = "Give --positive and --negative to check that essential genes drop out"
+        return [Finding("unchecked", f"There are no control genes. {advice}.")]
+    about = f"{sizes[0]:,} positive and {sizes[1]:,} negative control genes"
+    if min(sizes) < FEWEST_CONTROLS or by_line.isna().all():
+        return [Finding("unchecked", f"{about} are too few to judge the screens by.")]
+    median = by_line.median()
+    level: Level = "good" if median <= CLEAR_SSMD else "caution" if median <= FAILED_SSMD else "poor"
+    how = {"good": "separate clearly", "caution": "separate only weakly", "poor": "barely separate, if at all"}[level]
+    failed = by_line[by_line > FAILED_SSMD].sort_values(ascending=False).index
+    return [
+        Finding(level, f"The {about} {how}: the median line's SSMD is {median:.2f}, and {CLEAR_SSMD:g} is clear."),
+        *faults(
+            "caution",
+            f"Controls do not separate in {counted(len(failed), 'line')}",
+            failed[: len(failed) * (level != "poor")],
+        ),
+    ]
+
+
+def _of_screens(run: Results) -> list[Finding]:
+    screens, floored = screen_table(run), run.lines.index[run.lines["signal_floored"]]
+    usual = screens.groupby("batch")[["strength", "noise_sd"]].transform("median")
+    batches, lines = (pd.factorize(screens[axis])[0] for axis in ("batch", "cell_line"))
+    names = screens["cell_line"] + (" in " + screens["batch"] if batches.any() else "")
+    weak = (screens["strength"] < WEAK_SHARE * usual["strength"]) | screens["cell_line"].isin(floored)
+    noisy = screens["noise_sd"] > NOISY_FACTOR * usual["noise_sd"]
+    found = [
+        *faults(
+            "poor" if weak.mean() > 0.5 else "caution",
+            f"Gene effects are faint or absent in {counted(weak.sum(), 'screen')}, whose results are unreliable",
+            names[weak],
+        ),
+        *faults("caution", f"Noise is over twice the batch's usual in {counted(noisy.sum(), 'screen')}", names[noisy]),
+    ]
+    if not found and len(screens) > 2:
+        found.append(Finding("good", f"None of the {len(screens):,} screens stands out as faint or noisy."))
+    member = np.zeros((batches.max() + 1, lines.max() + 1))
+    member[batches, lines] = 1
+    if connected_components(member @ member.T)[0] > 1:
+        text = "Some batches have no cell line in common, so a real difference between their lines may pass for a batch effect."
+        found.append(Finding("caution", text))
+    return found
+
+
+def _of_training(run: Results) -> Finding:
+    training = run.record["training"]
+    epochs = counted(training["epochs"], "epoch")
+    if training["converged"]:
+        return Finding("good", f"The fit converged in {epochs}.")
+    return Finding("caution", f"The fit had not converged after {epochs}. Raise max_epochs.")
+
+
+def _of_genes(run: Results) -> list[Finding]:
+    genes, top = run.genes, run.top(5)
+    reasons = genes.loc[genes["filtered"], "filter_reason"].value_counts()
+    found = faults(
+        "caution" if reasons.sum() > MANY_FILTERED * len(genes) else "fact",
+        f"The paper's filters flag {reasons.sum():,} of {counted(len(genes), 'gene')} as poorly measured",
+        (f"{count:,} with {reason}" for reason, count in reasons.items()),
+    )
+    if len(top):
+        strongest = listed(f"{row.symbol} ({row.average_effect:.2f})" for row in top.itertuples())
+        found.append(Finding("fact", f"The lowest average effects are those of {strongest}."))
+    return found
