@@ -76,15 +76,24 @@ class Evidence:
             entries = [information, information * efficacy + gradient, row_sums(leverage) / efficacy]
             sums.index_add_(0, design.hairpins, torch.stack(entries, dim=1))
 
-    def add_spreads(self, module: Demeter2, block: Block, weight: Tensor, score: Tensor) -> None:
-        """Add how far each effect varies between lines, and how a gene's depth follows the screen signal."""
-        variance, genes = module.effect_spreads() ** 2, module.sizes["genes"]
+    def add_spreads(self, module: Demeter2, weight: Tensor, score: Tensor) -> None:
+        """Add how far each effect varies between lines."""
+        variance = module.effect_spreads() ** 2
         information = row_sums(weight.square())
         entries = [row_sums(score.square()), row_sums(weight), information, information * variance]
         self.spread += torch.stack(entries, dim=1)
-        contrast = 1 - 1 / module.screen_signal[block.lines]
-        information = weight[:genes] @ contrast**2
-        self.signal_slope += torch.stack([information, information * module.gene_mean + score[:genes] @ contrast], dim=1)
+
+    def add_signal_slopes(self, module: Demeter2, block: Block, weight: Tensor, score: Tensor, state: Tensor) -> None:
+        """Add how a gene's depth follows the screen signal, less the gene's own part in setting that signal.
+
+        `state` [2, lines] is the variance of each signal, and how far to trust it.
+        """
+        signal, (variance, trust) = module.screen_signal[block.lines], state
+        contrast = 1 - 1 / signal
+        information = weight @ (trust * contrast**2)
+        own = score.square() @ (trust * variance / signal**3)
+        moment = (information - own) * module.gene_mean + score @ (trust * contrast)
+        self.signal_slope += torch.stack([information, moment], dim=1)
 
 
 def deviation_scores(module: Demeter2, solution: Solution, seen: Marginals) -> tuple[Tensor, Tensor]:

@@ -18,6 +18,9 @@ from torchdemeter.stats.terms import Terms
 CHUNK_PAIRS = {"cpu": 2**11, "cuda": 2**18}
 OFF_TARGET_VARIANCE = 0.2  # before any data
 PRIOR_HAIRPINS = 20.0
+# Of the Student-t for a hairpin's mean. With few lines, a hairpin that stands out from its gene's others is as likely
+# to be the one that works as to be off-target, so the tails start light and grow heavier with the lines.
+LEAST_DEGREES, SINGLE_LINE_DEGREES = 5.0, 25.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +59,7 @@ class GeneLevels(Terms):
         self.declare("left_out", "pairs 2")  # for each pair: the gene's mean and variance without that hairpin
 
     def update(
-        self, value: Tensor, noise: Tensor, signal: Tensor, efficacy: Classes, prior: Tensor, *, learn: bool
+        self, value: Tensor, noise: Tensor, signal: Tensor, efficacy: Classes, prior: Tensor, lines: Tensor, *, learn: bool
     ) -> HairpinFit:
         """Refit, given each hairpin's mean less its seed effects, the variance of that, and the screen signal behind
         it. `prior` [genes, levels] is what else is known of each level."""
@@ -64,6 +67,7 @@ class GeneLevels(Terms):
         reach = (efficacy.mean() * signal)[hairpin] * pairs.values
         own = self.left_out * torch.stack([reach, reach**2], dim=1)
         other_mean, other_variance = (pairs.column_totals(own)[hairpin] - own).T
+        degrees = LEAST_DEGREES + (SINGLE_LINE_DEGREES - LEAST_DEGREES) * lines.clamp_min(1).mean().rsqrt()
         gap = value[hairpin] - other_mean
         floor = noise[hairpin] + other_variance.clamp_min(0) + self.off_target_variance
         weight = efficacy.shares[:, hairpin]  # [classes, pairs]
@@ -78,7 +82,8 @@ class GeneLevels(Terms):
             spread = torch.stack([scatter[:, part], slope[:, part] ** 2], dim=2) @ blur
             root = (floor[..., part, None] + spread).rsqrt_()
             z = (gap[..., part, None] - slope[:, part, None] * self.levels).mul_(root)
-            joint = z.square().clamp_max_(50).mul_(-0.5).exp_().mul_(root).mul_(weight[..., part, None])
+            tail = z.square().add_(degrees).reciprocal_().mul_(degrees + 1)  # the weight of a Student-t residual
+            joint = tail.log().mul_((degrees + 1) / 2).clamp_min_(-25).exp_().mul_(root).mul_(weight[:, part, None])
             by_pair = joint.sum(0)
             logs = by_pair.log()
             log_likelihood[first:last] = totals = segment_sums(logs, pairs.row_starts[first : last + 1] - begin)
@@ -89,6 +94,7 @@ class GeneLevels(Terms):
             joint *= others.div_((others * by_pair).sum(1, keepdim=True))
             sums[0, ..., part] = joint @ powers[:, 0]
             z *= root
+            joint *= tail
             sums[1:3, ..., part] = (joint.mul_(z) @ powers[:, :2]).permute(2, 0, 1)
             sums[3, ..., part] = joint.mul_(z) @ powers[:, 0]
         self.log_likelihood = log_likelihood[: self.sizes["genes"]]

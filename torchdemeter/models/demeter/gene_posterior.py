@@ -113,7 +113,7 @@ class MixtureGenes(Terms):
         self.pinned = held / total.clamp_min(1e-12)  # for the rest, the level's own variance already counts efficacy
         self.variance = (self.chance * (self.variances + (self.means - self.mean) ** 2)).sum(0)
         self.variance += self.scale_variance * (self.pinned * self.mean) ** 2
-        self.signal_variance = priors.screens.signal_uncertainty / module.screen_signal**2
+        self.signal_variance = priors.screens.signal_state[0] / module.screen_signal**2
         self.unshrunk_level = priors.unshrunk
 
     def effects(self, own: LineEffects, genes: Genes) -> Mixture:

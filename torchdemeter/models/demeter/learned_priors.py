@@ -102,7 +102,8 @@ class LearnedPriors(Terms):
         weight, score = deviation_scores(module, solution, seen)
         evidence.add_means(module, block, solution, residuals)
         evidence.add_efficacies(module, block, solution, seen, block.combine(scores))
-        evidence.add_spreads(module, block, weight, score)
+        evidence.add_spreads(module, weight, score)
+        evidence.add_signal_slopes(module, block, weight[:genes], score[:genes], self.screens.signal_state[:, block.lines])
         self.screens.refit_noise(module, block, solution, seen, residuals, evidence)
         self.screens.refit_scales(module, block, solution.noise_weights)
         self.screens.refit_signal(module, block.lines, weight[:genes], score[:genes])
@@ -164,7 +165,7 @@ class LearnedPriors(Terms):
         predicted = intercept + potency * seed
         noise = offsets.variance + seed_variance + doubt * (seed**2 + seed_variance / potency.clamp_min(0.1) ** 2)
         known_level = (self.by_spread @ prior.table().T + 1e-30) * likelihood(self.by_slope) + 1e-30
-        fit = self.levels.update(total - predicted, noise, mean_signal, gene_classes, known_level, learn=self.learning)
+        fit = self.levels.update(total - predicted, noise, mean_signal, gene_classes, known_level, census.hairpin_lines, learn=self.learning)
         # The seeds' own uncertainty is not noise to them.
         weight = fit.curvature / (1 - fit.curvature * seed_variance).clamp_min(0.2)
         self.seeds.update(predicted + fit.score / fit.curvature, weight, potency, learn=self.learning)

@@ -25,9 +25,8 @@ SIGNAL_GENES = 20.0
 class LearnedScreens(Terms):
     offset_uncertainty: Tensor
     scale_uncertainty: Tensor
-    signal_uncertainty: Tensor
+    signal_state: Tensor
     batch_priors: Tensor
-    signal_prior: Tensor
     means: Tensor
     shared_variance: Tensor
     mean_uncertainty: Tensor
@@ -37,9 +36,8 @@ class LearnedScreens(Terms):
         super().__init__(module.sizes, module.in_batch.device)
         self.declare("offset_uncertainty", "batches lines")
         self.declare("scale_uncertainty", "batches lines")
-        self.declare("signal_uncertainty", "lines")
+        self.declare("signal_state", "2 lines")  # the variance of the signal, and how freely it was fitted
         self.declare("batch_priors", "batches 5", 1.0)  # mean and variance of the offset, of the scale; the noise
-        self.declare("signal_prior", "", SIGNAL_VARIANCE)
         # What the shared terms imply for each hairpin or gene, kept between their updates.
         self.declare("means", "2 hairpins")  # on-target and off-target
         self.declare("shared_variance", "hairpins")  # of the deviations, counted for each hairpin that shares them
@@ -86,16 +84,17 @@ class LearnedScreens(Terms):
         signal, mean = module.screen_signal[lines], module.gene_mean
         information, doubt = torch.stack([mean**2, self.level_variance]) @ weight / signal**2
         genes = (mean**2 @ weight) ** 2 / (mean**4 @ weight.square()).clamp_min(1e-20)
-        prior = doubt + (1 + (SIGNAL_GENES / genes.clamp_min(0.1)) ** 2) / self.signal_prior
+        prior = doubt + (1 + (SIGNAL_GENES / genes.clamp_min(0.1)) ** 2) / SIGNAL_VARIANCE
         step = (mean @ score / signal + prior * (1 - signal)) / (information + prior)
         module.screen_signal[lines] = (signal + step.clamp(-signal / 2, signal)).clamp_min(SLOPE_FLOOR)
-        self.signal_uncertainty[lines] = 1 / (information + prior)
+        freedom = (information + doubt + 1 / SIGNAL_VARIANCE) / (information + prior)
+        self.signal_state[:, lines] = torch.stack([1 / (information + prior), freedom**2])
 
     def pool(self, module: Demeter2, census: Census, ranks: Ranks, *, normalise: bool) -> None:
         """Gather the screens' terms from all ranks, and learn how much they vary."""
         ranks.share_lines(
             module.screen_offset, module.screen_scale, module.noise_variance, module.screen_signal,
-            self.offset_uncertainty, self.scale_uncertainty, self.signal_uncertainty,
+            self.offset_uncertainty, self.scale_uncertainty, self.signal_state,
         )  # fmt: skip
         screened = census.screened
         count = screened.sum(1).clamp_min(1)
