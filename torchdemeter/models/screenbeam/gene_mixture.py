@@ -86,13 +86,16 @@ class GeneMixture:
             self._learn_efficacy(shifted, kernels[..., ~weak], counts[:, ~weak])
 
         effect = posterior @ levels
-        variance = (posterior * (levels - effect[:, None]) ** 2).sum(1) + posterior @ torch.gradient(levels)[
-            0
-        ] ** 2 / 12
+        rounding = torch.gradient(levels)[0] ** 2 / 12
+        variance = (posterior * ((levels - effect[:, None]) ** 2 + rounding)).sum(1)
         knockdown = shifted @ (kernel * grids.points[:, None]) / table
         blocks = zip(grids.nearest.split(BLOCK), self.gene.split(BLOCK), strict=True)
         on_target = torch.cat([(knockdown[cell] * posterior[gene]).sum(1) for cell, gene in blocks])
-        return GeneFit(effect, variance.sqrt(), on_target, float(self.null @ self.shifts))
+        # Where no family fits the efficacies, their fitted mean strays from 1.
+        own = effect[self.gene]
+        mean_efficacy = (on_target @ own + PRIOR_REAGENTS) / (own @ own + PRIOR_REAGENTS)
+        effect, sd = effect * mean_efficacy, variance.sqrt() * mean_efficacy
+        return GeneFit(effect, sd, on_target, float(self.null @ self.shifts))
 
     def null_test(self, grids: Grids, effect: Tensor) -> NullTest:
         standard = self._standardised(grids)[0].double() / math.sqrt(2)

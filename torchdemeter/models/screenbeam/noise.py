@@ -56,8 +56,9 @@ def fold_changes(arms: Sequence[Arm], abundance: np.ndarray, *, weighted: bool =
     if not known:  # one against one: most reagents do nothing, so their spread bounds the noise
         members = _bins(abundance)
         drift = np.interp(abundance, *([part[rows].mean() for rows in members] for part in (abundance, value)))
-        knots = _trend(abundance, (value - drift) ** 2)
-        return FoldChanges(value, np.exp(np.interp(abundance, *knots)) / 2, sample_weights)
+        levels, spread = _trend(abundance, (value - drift) ** 2)
+        bound = np.minimum.accumulate(spread)  # a rise with abundance comes from enriched hits, and not from noise
+        return FoldChanges(value, np.exp(np.interp(abundance, levels, bound)) / 2, sample_weights)
     borrowed = np.min(known, axis=0)
     noise = sum(share * (borrowed if trend is None else trend) for share, trend in zip(shares, trends, strict=True))
     return FoldChanges(value, noise * _moderated(squares, degrees), sample_weights)
