@@ -23,7 +23,7 @@ def draw(rng, length):
 
 
 def write_reads(folder, rng, size, sequences):
-    """Reads of 60 bases with a stagger of 0 to 8, a tenth of them with no hairpin of the library. Returns the counts."""
+    """Reads of 60 bases with a stagger of 0 to 8, a tenth with no hairpin of the library. Returns the counts."""
     names = [f"sh{i}" for i in range(len(sequences))]
     pd.DataFrame({"id": names, "sequence": sequences, "gene": "G"}).to_csv(folder / "library.csv", index=False)
     inserts = sequences + [draw(rng, 21) for _ in range(50_000)]

@@ -246,3 +246,16 @@ def test_any_sheet_is_used_or_refused_but_never_crashes():
         n_used += 1
         assert all(np.isfinite(matrix.to_numpy()).all() for matrix in result.batches.values())
     assert n_used > 20
+
+
+@pytest.mark.parametrize("line", ["RT112", "UMUC3"])
+def test_fit_of_evers_counts_finds_the_known_essential_genes(shared, line):
+    path = shared / "data" / "evers2016" / f"{line}.csv"
+    rows = " ".join(f"B{i},{line},{i},day0 A{i},{line},{i},end" for i in (1, 2, 3))
+    changes = td.lfc(path, samples=sheet(f"sample,cell_line,replicate,condition {rows}"))
+    with td.fit(changes.batches, targets=changes.targets) as run:
+        effect = run.gene_effect.loc[line]
+    essential = pd.read_csv(path).groupby("gene")["class"].first()[effect.index] == "decreasing"
+    auc = (effect[essential].to_numpy()[:, None] < effect[~essential].to_numpy()).mean()
+    print(f"{line}: AUC {auc:.4f}")
+    assert auc >= 0.97
