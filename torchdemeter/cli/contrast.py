@@ -30,4 +30,5 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> None:
     result = td.contrast(**{name: value for name, value in vars(arguments).items() if name != "run"})
     show_notes(result.record["notes"])
-    print(*result.summary(), f"Results are in {arguments.out}", sep="\n")
+    print("Read the table as", "counts." if result.record["settings"]["values"] == "counts" else "log2 intensities.")
+    print(*result.summary(), f"Results are in {arguments.out}; open report.html there.", sep="\n")

@@ -41,4 +41,4 @@ def run(arguments: Namespace) -> None:
 def summarise(result: "Run") -> None:
     print(f"Strongest dependencies, in {result.units}:")
     print(result.top().reset_index().to_string(index=False, float_format="{:.2f}".format))
-    print(f"Results are in {result.path.parent}")
+    print(f"Results are in {result.path.parent}; open report.html there.")

@@ -68,6 +68,7 @@ def run(arguments: Namespace) -> None:
     print(result.summary)
     top = result.hits[["reagent", "effect", "sd", "lfdr", "bfdr"]].head(_SHOWN)
     print(f"\n{top.to_string(index=False, float_format='{:.3g}'.format)}\n\nAll reagents: {arguments.out}/hits.csv")
+    print(f"Report: {arguments.out}/report.html")
 
 
 def _named_sd(text: str) -> tuple[str, float]:

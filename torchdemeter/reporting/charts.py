@@ -22,8 +22,8 @@ def chart(x: str, y: str, traces: Iterable[Trace], **layout: Any) -> Chart:
         style = {"title": {"text": title, "standoff": 8}, "automargin": True, "gridcolor": "#eceff2", "zeroline": False}
         layout[axis] = style | layout.get(axis, {})
     usual = {
-        "height": 330,
-        "margin": {"l": 10, "r": 10, "t": 34, "b": 10},
+        "height": 350,
+        "margin": {"l": 10, "r": 10, "t": 50, "b": 10},
         "font": {"family": "system-ui, sans-serif", "size": 13, "color": INK},
         "legend": {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom", "traceorder": "normal"},
         "plot_bgcolor": "white",
@@ -55,7 +55,7 @@ def cloud(name: str, x: ArrayLike, y: ArrayLike, labels: ArrayLike, colour: str)
     points = np.column_stack([x, y]).astype(float)
     kept = np.flatnonzero(np.isfinite(points).all(1))
     if len(kept) > 2000:
-        cells = np.floor(120 * (points[kept] - points[kept].min(0)) / np.ptp(points[kept], axis=0).clip(1e-12))
+        cells = np.floor(90 * (points[kept] - points[kept].min(0)) / np.ptp(points[kept], axis=0).clip(1e-12))
         kept = kept[np.sort(np.unique(cells @ [128, 1], return_index=True)[1])]
     trace = dots(name, points[kept, 0], points[kept, 1], np.asarray(labels)[kept], colour, size=5)
     return trace | {"hovertemplate": "%{text}: %{x:.3g}, %{y:.3g}<extra></extra>"}
@@ -114,5 +114,5 @@ def split(reagents: Iterable[object], parts: dict[str, ArrayLike]) -> Chart:
         for key, (name, colour) in styles.items()
     ]
     rows = {"type": "category", "autorange": "reversed", "ticksuffix": " ", "tickfont": {"size": 11}}
-    layout = {"barmode": "relative", "height": 110 + 24 * len(names), "shapes": [guide("x", 0)]}
+    layout = {"barmode": "relative", "height": 125 + 24 * len(names), "shapes": [guide("x", 0)]}
     return chart("log2 fold change", "", bars, yaxis=rows, **layout)

@@ -64,6 +64,7 @@ class Explorer:
     reagent_caption: str = ""
     reagent_fields: Sequence[Field] = ()
     row_notes: Sequence[Field] = ()
+    doubt: str = ""  # the key of a text that, until the reader sorts, puts its row last
 
 
 @dataclass(frozen=True)

@@ -46,7 +46,8 @@ def render(page: Page) -> str:
 def _layout(explorer: Explorer) -> str:
     groups = ("fields", "reagent_fields", "row_notes")
     fields = {group: [asdict(field) for field in getattr(explorer, group)] for group in groups}
-    return _json(fields | {"order": explorer.order, "split": split([], {"on_target": [], "seed": [], "other": []})})
+    empty = split([], {"on_target": [], "seed": [], "other": []})
+    return _json(fields | {"order": explorer.order, "doubt": explorer.doubt, "split": empty})
 
 
 def _columns(columns: Columns, explorer: Explorer) -> str:

@@ -13,6 +13,7 @@ from torchdemeter.io.atomic import replacing_files
 from torchdemeter.io.csv_output import write_csv
 from torchdemeter.io.overwriting import claim_files
 from torchdemeter.io.schemas import Column, Dataset, Hdf5Format, TableFormat
+from torchdemeter.results.locations import REPORT_NAME
 
 Columns = Literal["torchdemeter", "screenbeam"]
 
@@ -131,6 +132,8 @@ class Contrasts:
                 if name == "genes" and columns == "screenbeam":
                     table = self.screenbeam_genes()
                 write_csv(staging / f"{name}.csv", table, index=False)
+        if overwrite:
+            (Path(out) / REPORT_NAME).unlink(missing_ok=True)  # it is of the results that were replaced
 
 
 def check_columns(columns: str) -> None:

@@ -12,6 +12,7 @@ from torchdemeter.io.atomic import replacing_files
 from torchdemeter.io.csv_output import write_csv
 from torchdemeter.io.overwriting import claim_files
 from torchdemeter.io.schemas import Column, Dataset, Hdf5Format, TableFormat
+from torchdemeter.results.locations import REPORT_NAME
 
 _SAMPLE, _PLATE = Column("sample", "text", "The sample."), Column("plate", "text", "The plate; blank for a matrix.")
 _REAGENT, _GENE = Column("reagent", "text", "The reagent."), Column("gene", "text", "Its target, if given.")
@@ -161,6 +162,8 @@ class PlateHits:
                 write_csv(staging / f"{name}.csv", getattr(self, name), index=False)
                 for column, values in getattr(self, name).items():
                     hdf5.write(file, f"{name}/{column}", values.to_numpy())
+        if overwrite:
+            (Path(out) / REPORT_NAME).unlink(missing_ok=True)  # it is of the results that were replaced
         return paths
 
     @classmethod

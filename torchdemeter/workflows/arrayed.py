@@ -13,8 +13,10 @@ from torchdemeter.io.overwriting import claim_files, spare_inputs
 from torchdemeter.io.records import Record
 from torchdemeter.io.tables import Source
 from torchdemeter.models.shrinkht.settings import PRESETS, Family
+from torchdemeter.results.locations import REPORT_NAME
 from torchdemeter.results.plate_hits import FILES, PlateHits
 from torchdemeter.workflows.plate_scoring import Baseline, score
+from torchdemeter.workflows.reports import save_with_report
 
 
 def plates(
@@ -86,7 +88,7 @@ def plates(
         nuisance_sd={name: float(sd) for name, sd in sds.items()},
     )
     if out is not None:
-        claim_files(Path(out), FILES, overwrite=overwrite)
+        claim_files(Path(out), (*FILES, REPORT_NAME), overwrite=overwrite)
     record = Record()
     how = Reading(map, flags, untreated, _names(nuisance), _names(positive), _names(negative), log, normalise)
     screen = read_screen(table, design, how, "regression" if preset == "paper" else "robust", record)
@@ -94,7 +96,7 @@ def plates(
     result.about["settings"]["preset"] = preset
     if out is not None:
         spare_inputs((Path(out) / name for name in FILES), (source["name"] for source in record.inputs))
-        result.save(out, overwrite=overwrite)
+        save_with_report(result, Path(out), overwrite=overwrite)
     return result
 
 

@@ -25,6 +25,8 @@ from torchdemeter.models.screenbeam import tables
 from torchdemeter.models.screenbeam.estimates import Estimates
 from torchdemeter.models.screenbeam.fitting import NORMALISATIONS, Prepared, estimate, prepare
 from torchdemeter.results.contrasts import FILES, Columns, Contrasts, check_columns
+from torchdemeter.results.locations import REPORT_NAME
+from torchdemeter.workflows.reports import save_with_report
 
 Normalisation = Literal["median", "controls", "total", "quantile", "none"]
 
@@ -65,7 +67,10 @@ def contrast(
     comparisons, places = _design(_names(case), _names(control), samples, paired, record)
     if paper:
         _check_paper_designs(comparisons, paired, record)
-    counts = read_counts(table, places, kind=values, record=record)
+    counts = read_counts(table, places, kind=values, record=record, find_genes=True)
+    if counts.kind == "counts":
+        shallow = counts.samples[np.nanmean(counts.values, axis=1) < 1]
+        record.note("Samples have under one read a reagent. If their sequencing failed, leave them out.", shallow)
     genes = _genes(counts, len(comparisons), record)
     controls = np.zeros(len(genes), bool)
     if negative is not None:
@@ -104,7 +109,7 @@ def contrast(
     by_gene, by_reagent, by_sample = (pd.concat(part, ignore_index=True) for part in zip(*parts, strict=True))
     result = Contrasts(by_gene, by_reagent, by_sample, about | record.as_json())
     if out is not None:
-        result.save(out, columns=columns, overwrite=overwrite)
+        save_with_report(result, Path(out), columns=columns, overwrite=overwrite)
     return result
 
 
@@ -122,7 +127,7 @@ def _claim(out: Path, sources: list[object], overwrite: bool) -> None:
     for name in FILES:
         if (out / name).resolve() in inputs:
             raise InputError(f"{out / name} is one of the inputs, and would be replaced. Choose another --out.")
-    claim_files(out, FILES, overwrite=overwrite)
+    claim_files(out, (*FILES, REPORT_NAME), overwrite=overwrite)
 
 
 def _names(given: str | Iterable[str]) -> list[str]:

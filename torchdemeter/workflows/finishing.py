@@ -17,6 +17,7 @@ from torchdemeter.models.demeter.training import Training
 from torchdemeter.results.locations import CHECKPOINT_NAME, RESULTS_NAME
 from torchdemeter.results.scaling import Scale, control_scale
 from torchdemeter.results.store import write_results
+from torchdemeter.workflows.reports import report
 from torchdemeter.workflows.supervision import Supervisor
 
 
@@ -44,6 +45,7 @@ def write_run(folder: Path, supervisor: Supervisor, record: Record, scale: Scale
                 staging / RESULTS_NAME,
                 screens=screens, controls=controls, terms=terms, scale=scale, blocks=blocks(), record=whole,
             )  # fmt: skip
+            report(staging)
         else:
             for _ in blocks():
                 pass

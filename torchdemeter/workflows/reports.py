@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import h5py
 
 from torchdemeter.errors import InputError
-from torchdemeter.io.atomic import replacing
+from torchdemeter.io.atomic import replacing, replacing_files
 from torchdemeter.io.hdf5 import damage_reported
 from torchdemeter.io.overwriting import claim_files
 from torchdemeter.reporting import figures
@@ -22,7 +22,7 @@ from torchdemeter.results.locations import CHECKPOINT_NAME, REPORT_NAME, RESULTS
 from torchdemeter.results.plate_hits import PlateHits
 from torchdemeter.results.reader import Results
 
-__all__ = ["figures", "report"]
+__all__ = ["figures", "report", "save_with_report"]
 
 Reported: TypeAlias = Results | Contrasts | PlateHits
 _FILES = (RESULTS_NAME, contrasts.HDF5_NAME, "hits.h5")
@@ -63,6 +63,14 @@ def report(
         with replacing(path) as partial:
             partial.write_bytes(text)
     return path
+
+
+def save_with_report(results: Contrasts | PlateHits, folder: Path, *, overwrite: bool, **options: Any) -> None:
+    """The files appear together, once all are whole. `options` are those of the results' own `save`."""
+    with replacing_files(folder) as staging:
+        results.save(staging, **options)
+        report(results, out=staging / REPORT_NAME)
+        claim_files(folder, [path.name for path in staging.iterdir()], overwrite=overwrite)
 
 
 def _text(results: Reported, only: list[str]) -> bytes:

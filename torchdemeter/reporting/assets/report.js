@@ -54,7 +54,7 @@ function fill(table, fields, columns, rows) {
 
 class Explorer {
   constructor(section, layout, shared) {
-    Object.assign(this, { section, layout, shared, order: layout.order, sign: 1, chosen: null });
+    Object.assign(this, { section, layout, shared, order: layout.order, doubt: layout.doubt, sign: 1, chosen: null });
     this.search = find("input", section);
     this.view = find("select", section);
     this.search.oninput = () => this.select(true);
@@ -82,7 +82,9 @@ class Explorer {
     const blank = (row) => values[row] === null || values[row] === "";
     const compare = (a, b) => (typeof a === "string" ? collate(a, b) : a - b);
     this.sorted = [...this.texts[0].keys()];
-    if (values) this.sorted.sort((a, b) => blank(a) - blank(b) || (blank(a) ? 0 : this.sign * compare(values[a], values[b])));
+    const byValue = (a, b) => blank(a) - blank(b) || (blank(a) ? 0 : this.sign * compare(values[a], values[b]));
+    const doubted = (row) => Boolean(this.columns[this.doubt]?.[row]);
+    if (values) this.sorted.sort((a, b) => doubted(a) - doubted(b) || byValue(a, b));
     this.select(false);
   }
 
@@ -112,7 +114,7 @@ class Explorer {
       heading.replaceChildren(element("button", title));
       if (key === this.order) heading.ariaSort = this.sign > 0 ? "ascending" : "descending";
       heading.onclick = () => {
-        [this.order, this.sign] = [key, key === this.order ? -this.sign : 1];
+        [this.order, this.sign, this.doubt] = [key, key === this.order ? -this.sign : 1, ""];
         this.sort();
         table.rows[0].cells[index].firstChild.focus();
       };

@@ -40,7 +40,7 @@ def _of_replicates(reagents: pd.DataFrame, design: dict[str, Any]) -> Finding:
     if len(design["case"]) == len(design["control"]) == 1:
         return Finding("unchecked", "There are no replicates, so a failed sample cannot be told from a real change.")
     variance, noise = reagents["fold_change"].var(), (reagents["fold_change_sd"] ** 2).mean()
-    share = float(np.clip(1 - noise / variance, 0, 1)) if variance > 0 else 0.0
+    share = float(np.clip(1 - noise / variance, 0, 0.99)) if variance > 0 else 0.0
     amount = f"{share:.0%} of the variance of the fold changes is more than noise"
     if share >= CLEAR_SHARE:
         return Finding("good", f"Replicates agree: {amount}.")

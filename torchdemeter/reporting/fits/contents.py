@@ -82,7 +82,7 @@ def _batch_table(run: Results, by_line: pd.Series) -> pd.DataFrame:
         "Hairpins": hairpins,
         "Median scale": by_batch["scale"].median(),
         "Median noise SD": by_batch["noise_sd"].median(),
-        "Median SSMD of its lines": by_batch["ssmd"].mean() if by_line.isna().all() else by_batch["ssmd"].median(),
+        "Median SSMD of its lines": by_batch["ssmd"].median(),
     }
     return pd.DataFrame(columns).dropna(axis=1, how="all").rename_axis("Batch").reset_index()
 

@@ -42,8 +42,9 @@ def explorer(run: Results, only: Sequence[str]) -> Explorer:
     """It has the lines `only`, or else every line if all of them fit."""
     split, genes, lines = HairpinSplit(run), run.genes, run.labels("lines")
     caption = (
-        f"Effects are in {'the ' * run.scale.from_controls}{run.units}. A line depends on a gene if the effect is "
-        f"probably below {run.record['settings']['threshold']:g}. Click a heading to sort, and a gene to see its hairpins."
+        f"Effects are {'on the' if run.scale.from_controls else 'in'} {run.units}. A line depends on a gene if the effect is "
+        f"probably below {run.record['settings']['threshold']:g}. Filtered genes come last at first. "
+        "Click a heading to sort, and a gene to see its hairpins."
     )
     each = 3 * len(split.gene) + len(_MATRICES) * len(genes)
     if not only and len(lines) > np.clip(MOST_VALUES // each, 1, MOST_LINES):
@@ -81,7 +82,9 @@ def explorer(run: Results, only: Sequence[str]) -> Explorer:
         "several hairpins show it on target. Other is the hairpin's other genes and unexplained off-target effect."
     )
     notes = [Field("lowest_lines", "Lowest effects")]
-    return Explorer("Genes", caption, _FIELDS, "effect", shared, views, about_hairpins, _HAIRPIN_FIELDS, notes)
+    return Explorer(
+        "Genes", caption, _FIELDS, "effect", shared, views, about_hairpins, _HAIRPIN_FIELDS, notes, "filter_reason"
+    )
 
 
 def _lowest_lines(run: Results) -> tuple[np.ndarray, np.ndarray]:

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pandas as pd
-from scipy.sparse.csgraph import connected_components
 
 from torchdemeter.reporting.page import Finding, Level, counted, faults, listed
 from torchdemeter.results.reader import Results
@@ -66,7 +65,7 @@ def _of_controls(run: Results, by_line: pd.Series) -> list[Finding]:
         *faults(
             "caution",
             f"Controls do not separate in {counted(len(failed), 'line')}",
-            failed[: len(failed) * (level != "poor")],
+            failed,
         ),
     ]
 
@@ -88,9 +87,9 @@ def _of_screens(run: Results) -> list[Finding]:
     ]
     if not found and len(screens) > 2:
         found.append(Finding("good", f"None of the {len(screens):,} screens stands out as faint or noisy."))
-    member = np.zeros((batches.max() + 1, lines.max() + 1))
-    member[batches, lines] = 1
-    if connected_components(member @ member.T)[0] > 1:
+    member = np.zeros((batches.max() + 1, lines.max() + 1), bool)
+    member[batches, lines] = True
+    if not np.linalg.matrix_power(member @ member.T, len(member)).all():
         text = "Some batches have no cell line in common, so a real difference between their lines may pass for a batch effect."
         found.append(Finding("caution", text))
     return found

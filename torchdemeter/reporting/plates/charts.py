@@ -1,22 +1,22 @@
 """The charts of an arrayed screen."""
 
 from collections.abc import Sequence
+from statistics import NormalDist
 from typing import Literal
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtr
 
 from torchdemeter.assays.arrayed.wells import COLUMNS, NAMES
 from torchdemeter.errors import InputError
 from torchdemeter.io.records import some
 from torchdemeter.reporting import charts
-from torchdemeter.reporting.charts import BLUE, GREY, INK, ORANGE, RED, Chart, chart, cloud, curve, guide, histogram
+from torchdemeter.reporting.charts import BLUE, GREEN, GREY, INK, RED, Chart, chart, cloud, curve, guide, histogram
 from torchdemeter.results.plate_hits import PlateHits
 
 Values = Literal["raw", "normalised"]
 _WIDTH = 1050  # pixels
-_ROLES = {"negative": ("Negative controls", BLUE), "positive": ("Positive controls", ORANGE)}
+_ROLES = {"negative": ("Negative controls", BLUE), "positive": ("Positive controls", GREEN)}
 
 
 def has_plates(result: PlateHits) -> bool:
@@ -113,7 +113,8 @@ def prior(result: PlateHits) -> Chart:
     fitted, raw = result.about["priors"]["effect"], result.hits["raw_effect"].dropna()
     weights, means, sds = (np.array(fitted[name]) for name in ("weights", "means", "sds"))
     edges = np.histogram_bin_edges(raw, 80)
-    shares = 100 * np.diff(ndtr((edges[:, None] - means + fitted["baseline"]) / sds.clip(1e-12)) @ weights)
+    below = np.vectorize(NormalDist().cdf)((edges[:, None] - means + fitted["baseline"]) / sds.clip(1e-12))
+    shares = 100 * np.diff(below @ weights)
     steps = curve("Fitted prior", (edges[1:] + edges[:-1]) / 2, shares, RED, shape="hvh")
     # A spike would dwarf the tails, where the hits are.
     lowest = np.log10(50 / len(raw))
