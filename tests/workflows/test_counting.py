@@ -1,4 +1,5 @@
 import gzip
+import io
 from contextlib import suppress
 
 import numpy as np
@@ -62,6 +63,15 @@ def test_commands_lead_from_reads_to_screens(folder, name, capsys, monkeypatch):
     assert main(["lfc", name, "--samples", "sheet.csv", "--out", "lfc"]) == 0
     screens = td.read_screens("lfc/lfc.csv", targets="lfc/library/targets.csv")
     assert (list(screens.lines), list(screens.library.genes)) == (["=A549"], ["G0", "G1", "G2", "G3"])
+
+
+def test_sample_name_need_not_fit_the_terminals_encoding(folder, monkeypatch):
+    monkeypatch.chdir(folder)
+    monkeypatch.setattr("sys.stdout", terminal := io.TextIOWrapper(io.BytesIO(), "ascii", write_through=True))
+    (folder / "sheet.csv").write_bytes("sample,fastq\n5 µM,b.fq\n".encode("cp1252"))
+    assert main(["count", "--samples", "sheet.csv", "--library", "library.csv", "--out", "counts.csv"]) == 0
+    assert terminal.buffer.getvalue().startswith(rb"5 \xb5M: 60 of 63")
+    assert list(pd.read_csv("counts.csv"))[-1] == "5 µM"
 
 
 def test_sequence_with_several_ids_or_genes_is_counted_once(folder):

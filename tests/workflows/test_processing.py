@@ -140,6 +140,13 @@ def test_plasmids_row_may_be_filled_in_with_words_for_nothing(start, tmp_path):
     assert [note["items"] for note in result.record["notes"]] == [["day"]]
 
 
+@pytest.mark.parametrize("header", ["Construct Barcode\tConstruct IDs", "Row Barcode\tRow Barcode IDs"])
+def test_poolq_table_keeps_its_sequences(header, tmp_path):
+    (tmp_path / "counts.txt").write_text(f"{header}\tp\ta\n{'ACG' * 7}\tsh1\t50\t9\n{'TTG' * 7}\tsh2\t40\t70\n")
+    result = td.lfc(tmp_path / "counts.txt", samples=sheet("sample,reference p, a,p"))
+    assert list(result.batches[""].index) == ["ACG" * 7, "TTG" * 7]
+
+
 def test_row_of_totals_is_not_a_reagent():
     counts, design = counts_of("p a"), sheet("sample,reference p, a,p")
     with_totals = pd.concat([counts, counts.sum().to_frame("Total").T])

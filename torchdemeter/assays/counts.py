@@ -1,7 +1,7 @@
 """A table of reagents by samples, as `count`, MAGeCK, PoolQ or ScreenBEAM writes it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -27,6 +27,8 @@ Values = Literal["counts", "log"]
 MAX_LOG_INTENSITY = 40.0  # in log2, far above any scanner's range
 MAX_COUNT = 1e12
 _CELLS_LISTED = 5
+_FEWEST_TO_JUDGE = 200  # values of a sample, for their spread to say what they are
+_MOST_ROUNDED_LOG, _MOST_LOG_SKEW = 24, 1.25  # the skew is a mean over a median
 
 COUNTS = TableFormat(
     "counts",
@@ -51,7 +53,7 @@ COUNTS = TableFormat(
             "text",
             "Its sequence.",
             required=False,
-            aliases=("Barcode Sequence", *SEQUENCE_HEADERS[1:], "row barcode"),
+            aliases=("Barcode Sequence", *SEQUENCE_HEADERS[1:], "row barcode", "construct barcode"),
         ),
     ),
     cells="a column for each sample",
@@ -78,15 +80,19 @@ def read_counts(
     *,
     kind: Values | None = None,
     record: Record | None = None,
+    find_genes: bool = False,
 ) -> Counts:
     """Read the columns of `samples`, which maps each name to where it was given: a sheet's row, or an option.
 
-    Unless `kind` says, whole numbers are counts, and fractions up to 40 are log2 intensities. Unknown samples, repeated
-    ids, negative counts and empty samples are refused all at once.
+    Unless `kind` says, whole numbers are counts, and fractions up to 40 are log2 intensities, except where their spread
+    suggests the other. Unknown samples, repeated ids, negative counts and empty samples are refused all at once.
+    With `find_genes`, the column of genes may have any header.
     """
     if kind not in (None, "counts", "log"):
         raise InputError(f"--values {kind} is not known. Choose counts, or log for log2 intensities.")
     table, problems = read_table(source, COUNTS, only=samples), Problems()
+    if find_genes and "gene" not in table.columns and table.ignored:
+        table = _with_genes(source, table, samples, record or Record())
     position = {name: i for i, name in enumerate(table.cell_names)}
     problems += [
         f"{place}: the sample {name!r} is not a column of {table.source}, which has "
@@ -118,6 +124,18 @@ def read_counts(
     return Counts(table.source, table.rows, reagents, genes, _sequences(table), table.cell_names[order], values, kind)
 
 
+def _with_genes(source: Source, table: Table, samples: Mapping[str, str], record: Record) -> Table:
+    """ScreenBEAM goes by position. Take the first spare column, if it holds names that reagents share."""
+    reagent, gene, sequence = COUNTS.columns
+    layout = replace(COUNTS, columns=(reagent, replace(gene, aliases=table.ignored[:1]), sequence))
+    again = read_table(source, layout, only=samples)
+    labels = pd.Series(again.columns.get("gene", ()), dtype=object)
+    if not labels.duplicated().any() or labels.str.contains("[A-Z]{2}|[a-z]{2}").mean() < 0.5:
+        return table
+    record.note(f"{table.source} has no column named 'gene', so another gives the genes.", table.ignored[:1])
+    return again
+
+
 def _sequences(table: Table) -> np.ndarray | None:
     if "sequence" in table.columns:
         return as_dna(table.columns["sequence"])
@@ -126,14 +144,16 @@ def _sequences(table: Table) -> np.ndarray | None:
 
 
 def _evident_kind(cells: np.ndarray) -> Values | None:
-    whole, high = True, 0.0
+    whole, high, judged, skewed = True, 0.0, False, False
     for column in cells:
         present = column[np.isfinite(column)]
         whole = whole and bool((present == np.trunc(present)).all())
         high = max(high, present.max(initial=0))
-    if whole:
-        return "counts"
-    return "log" if high <= MAX_LOG_INTENSITY else None
+        if high <= MAX_LOG_INTENSITY and len(present) >= _FEWEST_TO_JUDGE and present.min() >= 0:
+            judged, skewed = True, skewed or bool(present.mean() > _MOST_LOG_SKEW * np.median(present))
+    if whole:  # or rounded logarithms
+        return None if judged and high <= _MOST_ROUNDED_LOG else "counts"
+    return "log" if high <= MAX_LOG_INTENSITY and not skewed else None  # or counts scaled to small numbers
 
 
 def _label_problems(table: Table, reagents: np.ndarray) -> list[str]:

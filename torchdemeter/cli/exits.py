@@ -1,5 +1,6 @@
 """Messages on standard error, and the exit status."""
 
+import io
 import logging
 import signal
 import sys
@@ -10,6 +11,8 @@ from torchdemeter.errors import InputError, Interrupted
 
 def exit_status(program: str, run: Callable[[], object]) -> int:
     """Run a command. The status is 2 for bad input, 1 when the system fails it, and 128 plus a signal's number."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a label need not fit the terminal's encoding
     logger, handler = logging.getLogger("torchdemeter"), logging.StreamHandler()
     level = logger.level
     logger.addHandler(handler)
