@@ -29,6 +29,17 @@ def test_matching_replicates_pair_unless_told_not_to():
     assert not compared(DRUG, paired=False)["drugA_vs_DMSO"].paired
 
 
+def test_replicates_pair_within_their_batch():
+    rows = "a,drug,x,1 b,drug,x,2 c,drug,y,1 f,vehicle,y,1 d,vehicle,x,1 e,vehicle,x,2"
+    (found,) = compared(f"sample,condition,batch,replicate {rows}").values()
+    assert (found.control, found.paired) == (("d", "e", "f"), True)
+
+
+def test_two_contrasts_never_share_a_name():
+    found = compared("sample,condition,reference z,, v,control,z a,drug,z")
+    assert list(found) == ["control_vs_control", "a_vs_z", "a_vs_v"]
+
+
 def test_conditions_and_samples_can_be_named():
     assert list(compared(DRUG, ["drugA", "drugB"], ["DMSO"])) == ["drugA_vs_DMSO", "drugB_vs_DMSO"]
     assert compared(DRUG, ["a1", "b1"], ["v1"])["drugA+drugB_vs_DMSO"].samples == ("a1", "b1", "v1")

@@ -107,6 +107,33 @@ def test_separate_starts_cancel_differences_between_libraries(table):
         td.contrast(table, samples=sheet, case="t0,t1", control="c0", preset="paper")
 
 
+def test_a_reagent_that_one_side_began_without_is_left_out(table):
+    table.loc[400, ["t0", "t1"]] = 0
+    sheet = pd.DataFrame({"sample": ["t0", "t1", "c0", "c1"], "reference": ["t1", "", "c1", ""]})
+    assert td.contrast(table, samples=sheet, case="t0", control="c0").reagents.reason[400] == "too few reads"
+
+
+def test_the_second_column_gives_the_genes_whatever_its_header(table):
+    table["gene"] = "ABC" + table.gene
+    result = td.contrast(table.rename(columns={"reagent": "probe", "gene": "target"}), **SAMPLES)
+    pd.testing.assert_frame_equal(result.genes, td.contrast(table, **SAMPLES).genes)
+    assert "another gives the genes" in notes(result)
+    with pytest.raises(td.InputError, match="no column of genes"):  # a spare sample is not taken for them
+        td.contrast(table.drop(columns="gene"), case="t0,t1", control="c1,c2")
+
+
+@pytest.mark.parametrize(("change", "kind"), [(lambda n: n / 1000, "counts"), (lambda n: np.log2(n).round(), "log")])
+def test_scaled_counts_and_rounded_logarithms_are_not_guessed(table, change, kind):
+    table[table.columns[2:]] = change(table.iloc[:, 2:])
+    with pytest.raises(td.InputError, match="may hold counts or logarithms"):
+        td.contrast(table, **SAMPLES)
+    assert (td.contrast(table, **SAMPLES, values=kind, min_count=0).genes.gene[:10] < "g0010").sum() >= 8
+
+
+def test_a_failed_sample_is_pointed_out(table):
+    assert "under one read a reagent" in notes(td.contrast(table.assign(t1=table.t1 // 2000), **SAMPLES))
+
+
 def test_pairing_removes_what_a_pair_shares(table):
     for pair in (["t0", "c0"], ["t1", "c1"], ["t2", "c2"]):
         table[pair] = table[pair].mul(np.random.default_rng(int(pair[0][1]) + 1).lognormal(0, 1, 500), axis=0).round()

@@ -90,7 +90,19 @@ def sheet_comparisons(
             '--case, or for many cell lines use "torchdemeter lfc" and "torchdemeter fit".'
         )
     with_line = len({sample.cell_line for side in sides for group in side for sample in group} - {""}) > 1
-    return [_comparison(sheet, group, other, paired, with_line) for group, other in sides]
+    found = [_comparison(sheet, group, other, paired, with_line) for group, other in sides]
+    return _named_apart(list(dict.fromkeys(found)))
+
+
+def _named_apart(comparisons: list[Comparison]) -> list[Comparison]:
+    """Where conditions would give two comparisons one name, their samples name them."""
+    uses = Counter(item.name for item in comparisons)
+    return [
+        replace(item, case_label="+".join(item.case), control_label="+".join(item.control))
+        if uses[item.name] > 1
+        else item
+        for item in comparisons
+    ]
 
 
 def _references(sheet: SampleSheet, group: Iterable[Sample]) -> list[Sample]:
@@ -158,9 +170,13 @@ def _partners(sheet: SampleSheet, case: list[Sample], control: list[Sample]) -> 
     def origin(sample: Sample) -> tuple[str, ...]:
         return _names(sheet.references(sample))
 
+    def batched(sample: Sample) -> tuple[str, ...]:
+        return sample.batch, sample.replicate
+
     for case_keys, control_keys in (
         ([origin(sample) for sample in case], [(sample.name,) for sample in control]),
         ([(sample.replicate,) for sample in case], [(sample.replicate,) for sample in control]),
+        ([batched(sample) for sample in case], [batched(sample) for sample in control]),
         ([origin(sample) for sample in case], [origin(sample) for sample in control]),
     ):
         if (

@@ -47,6 +47,11 @@ def test_hits_are_found_at_the_stated_fdr_and_with_their_size(hits, size):
     assert abs(genes.z[~hit].mean()) < 0.15  # a one-sided screen does not move zero
 
 
+def test_strong_enrichment_in_an_even_library_is_not_taken_for_noise():
+    table, truth = screen(2000, 4, hits=0.01, size=6.0, off_target=0.2, skew=0.5)
+    assert (genes_of(table, case="t0", control="c0").fdr[truth != 0] < 0.01).all()
+
+
 def test_seed_effects_are_removed_and_more_hits_found():
     table, truth = screen(1000, hits=0.1, size=-1.0, seeds=True)
     with_seeds, without = (genes_of(table, sequences=kind).fdr[truth != 0] <= 0.1 for kind in (None, "none"))
@@ -64,7 +69,9 @@ def test_the_reagent_table_tells_working_reagents_from_dead_ones():
     table, truth = screen(hits=0.2, size=-3.0)
     of_hit, dead = table.gene.map(truth) != 0, table.index % 5 == 0
     table.loc[of_hit & dead, SAMPLES["case"]] *= 8
-    effect = td.contrast(table, **SAMPLES).reagents.effect
+    result = td.contrast(table, **SAMPLES)
+    effect = result.reagents.effect
+    assert result.genes.effect[:80].mean() == pytest.approx(-3 * 0.8, rel=0.05)  # that of the average reagent
     assert effect[of_hit & ~dead].median() == pytest.approx(-3, abs=0.3)
     assert effect[of_hit & dead].median() > -0.6
 

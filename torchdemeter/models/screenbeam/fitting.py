@@ -51,6 +51,8 @@ def prepare(
     means = np.stack([np.nanmean(2**side, axis=1) for side in sides[:2]])
     if counted:
         reads = np.nanmedian(np.round(2 ** sides[1], 6), axis=1) if paper else means.max(0) - preparation.PSEUDOCOUNT
+        for start in sides[2:]:  # a reagent that one side began without has no fold change there
+            reads = np.minimum(reads, np.nanmean(2**start, axis=1) - preparation.PSEUDOCOUNT)
         enough = reads >= min_count
         reason[np.flatnonzero(whole)[~enough]] = LOW_COUNT
         sides, means = [side[enough] for side in sides], means[:, enough]
