@@ -12,7 +12,7 @@ from torchdemeter.reporting.charts import Chart
 Level = Literal["poor", "caution", "unchecked", "good", "fact"]
 HEADLINES: dict[Level, str] = {
     "poor": "The data look poor. Do not rely on these results.",
-    "caution": "The data are usable, with care.",
+    "caution": "Use these results with care.",
     "unchecked": "No fault was found, but the main check of quality could not be made.",
     "good": "The data look good.",
 }

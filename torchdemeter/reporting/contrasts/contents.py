@@ -33,7 +33,7 @@ _PANELS = (
     (
         charts.volcano,
         "Volcano plot",
-        f"Coloured genes pass an FDR of {charts.FDR:g}. Point at one for its name. Where points overlap, some are not drawn.",
+        f"Coloured genes pass an FDR of {charts.FDR:g}. Point at one for its name. Overlapping points are thinned.",
     ),
     (charts.p_values, "p-values", "These should be flat, apart from a peak of hits at the left."),
     (charts.replicates, "Replicates", "A sample that disagrees with its replicates has a low weight."),
@@ -52,12 +52,12 @@ def page(result: Contrasts, only: Sequence[str]) -> Page:
     designs = result.record["contrasts"]
     charts.check_names(result, list(only))
     genes, reagents, samples = (
-        table.groupby("contrast", sort=False) for table in (result.genes, result.reagents, result.samples)
+        dict(list(table.groupby("contrast", sort=False))) for table in (result.genes, result.reagents, result.samples)
     )
     findings = [
         replace(finding, text=f"{name}: {finding.text}") if len(designs) > 1 else finding
         for name, design in designs.items()
-        for finding in quality.findings(*(table.get_group(name) for table in (genes, reagents, samples)), design)
+        for finding in quality.findings(genes[name], reagents[name], samples[name], design)
     ]
     sizes = [len(table) // len(designs) for table in (result.genes, result.reagents)]
     each = sizes[0] * len(_FIELDS) + sizes[1] * len(_REAGENT_FIELDS)
@@ -65,7 +65,7 @@ def page(result: Contrasts, only: Sequence[str]) -> Page:
     caption = "Effects are case minus control, in log2. Click a heading to sort, and a gene to see its reagents."
     if len(names) < len(designs):
         caption += f" {len(names)} of {len(designs)} contrasts are here; choose others with torchdemeter report --only."
-    views = {name: _view(genes.get_group(name), reagents.get_group(name)) for name in names}
+    views = {name: _view(genes[name], reagents[name]) for name in names}
     about_reagents = (
         "Each reagent's measured fold change, in parts. A hit is convincing when several reagents show it on target. "
         "Other is noise and unexplained off-target effect."

@@ -29,7 +29,7 @@ def findings(
         *faults(
             "caution",
             "These samples have under a quarter of the median sample's reads or intensity",
-            samples["sample"][offset < offset[offset.notna()].quantile() - SHALLOW],
+            samples["sample"][offset < offset.quantile() - SHALLOW],
         ),
         *_of_null(len(hits) / max(genes["fdr"].count(), 1), design),
         _of_hits(hits, genes["fdr"].count()),
@@ -47,7 +47,8 @@ def _of_replicates(reagents: pd.DataFrame, design: dict[str, Any]) -> Finding:
     how = "little" if share >= FAINT_SHARE else "hardly"
     return Finding(
         "caution",
-        f"The two sides differ {how} more than replicates do: {amount}. Few genes have an effect, or the screen is noisy.",
+        f"The two sides differ {how} more than replicates do: {amount}. "
+        "Few genes have an effect, or the screen is noisy.",
     )
 
 

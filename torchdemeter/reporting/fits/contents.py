@@ -103,6 +103,6 @@ def _methods(run: Results, sizes: dict[str, str]) -> str:
         "Gene effects were scaled so that the median negative control is 0 and the median positive control -1."
         if run.scale.from_controls
         else "Gene effects are in log2 fold-change units.",
-        f"The dependency probability is the posterior probability of an effect below {record['settings']['threshold']:g}.",
+        f"The dependency probability is that of an effect below {record['settings']['threshold']:g}.",
     ]
     return " ".join(sentences)

@@ -42,8 +42,8 @@ def explorer(run: Results, only: Sequence[str]) -> Explorer:
     """It has the lines `only`, or else every line if all of them fit."""
     split, genes, lines = HairpinSplit(run), run.genes, run.labels("lines")
     caption = (
-        f"Effects are {'on the' if run.scale.from_controls else 'in'} {run.units}. A line depends on a gene if the effect is "
-        f"probably below {run.record['settings']['threshold']:g}. Filtered genes come last at first. "
+        f"Effects are {'on the' if run.scale.from_controls else 'in'} {run.units}. "
+        f"A line depends on a gene if the effect is probably below {run.record['settings']['threshold']:g}. Filtered genes come last at first. "
         "Click a heading to sort, and a gene to see its hairpins."
     )
     each = 3 * len(split.gene) + len(_MATRICES) * len(genes)

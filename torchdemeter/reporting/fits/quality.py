@@ -90,7 +90,7 @@ def _of_screens(run: Results) -> list[Finding]:
     member = np.zeros((batches.max() + 1, lines.max() + 1), bool)
     member[batches, lines] = True
     if not np.linalg.matrix_power(member @ member.T, len(member)).all():
-        text = "Some batches have no cell line in common, so a real difference between their lines may pass for a batch effect."
+        text = "No shared cell line links the batches, so real differences between them may pass for batch effects."
         found.append(Finding("caution", text))
     return found
 

@@ -24,12 +24,16 @@ def has_plates(result: PlateHits) -> bool:
     return not result.plate_quality.empty
 
 
+def _require_plates(result: PlateHits) -> None:
+    if not has_plates(result):
+        raise InputError("These results are from a matrix, which has no plates. Give raw wells to see them.")
+
+
 def plate_maps(
     result: PlateHits, sample: str | None = None, *, values: Values = "normalised", plates: Sequence[str] | None = None
 ) -> Chart:
     """Heat maps of the plates of one sample, by default the first. Raw readings are less their plate's median."""
-    if not has_plates(result):
-        raise InputError("These results are from a matrix, which has no plates. Give raw wells to see them.")
+    _require_plates(result)
     if values not in ("raw", "normalised"):
         raise InputError(f"There are no values {values!r}. Choose raw or normalised.")
     wells = result.wells
@@ -74,22 +78,22 @@ def heat_maps(wells: pd.DataFrame, values: Values) -> Chart:
         "hoverongaps": False,
         "hovertemplate": "%{text}: %{z}<extra></extra>",
     }
+    style = {"xanchor": "left", "yanchor": "bottom", "showarrow": False, "borderpad": 0, "font": {"size": 11}}
     titles = [
-        {"x": x - 0.5, "y": y - 0.5, "text": name, "xanchor": "left", "yanchor": "bottom", "showarrow": False, "borderpad": 0, "font": {"size": 11}}
+        {"x": x - 0.5, "y": y - 0.5, "text": name, **style}
         for x, y, name in zip(left, top, charts.literal(names.str[:20]), strict=True)
-    ]  # fmt: skip
+    ]
     axes = {
         "xaxis": {"visible": False, "constrain": "domain", "constraintoward": "left"},
         "yaxis": {"visible": False, "autorange": "reversed", "scaleanchor": "x", "constrain": "domain"},
     }
     pixels = min(_WIDTH / grid.shape[1], 28) * (len(grid) + 2)
-    return chart("", "", [cells], annotations=titles, height=int(max(pixels, 220)) + 44, **axes)
+    return chart("", "", [cells], annotations=titles, height=int(max(pixels, 220)) + 60, **axes)
 
 
 def edge_effects(result: PlateHits) -> Chart:
     """Each plate's edge effect, before and after normalising."""
-    if not has_plates(result):
-        raise InputError("These results are from a matrix, which has no plates. Give raw wells to see them.")
+    _require_plates(result)
     return _by_plate(
         result, "Edge less inner wells", {"edge_effect": ("As read", GREY), "edge_effect_left": ("Normalised", BLUE)}
     )

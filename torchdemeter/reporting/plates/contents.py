@@ -60,7 +60,7 @@ def _panels(result: PlateHits, only: Sequence[str]) -> list[Panel]:
         ),
         (
             "Shrinkage",
-            "A noisy reagent is pulled from the dotted line towards the prior. Where points overlap, some are not drawn.",
+            "A noisy reagent is pulled from the dotted line towards the prior. Overlapping points are thinned.",
             charts.shrinkage(result),
         ),
         (
@@ -102,14 +102,16 @@ def _heat_maps(result: PlateHits, only: Sequence[str]) -> Panel:
 
 def _methods(result: PlateHits) -> str:
     about, settings = result.about, result.about["settings"]
+    meaning, *_, lfdr = about["meaning"].splitlines()
+    source = "fixed" if settings["effect_prior"] else "learned from all reagents"
     normalised = _NORMALISATIONS.get(settings["normalise"])
     sentences = [
         f"The screen was analysed with torchdemeter {about['version']}, using the empirical Bayes model of ShrinkHT "
         "(van de Wiel et al. 2013).",
         *[f"Readings were normalised {normalised}."] * bool(normalised),
-        about["meaning"].splitlines()[0],
-        f"Its prior was {_PRIORS[settings['prior']]}, and {'fixed' if settings['effect_prior'] else 'learned from all reagents'}.",
+        meaning,
+        f"Its prior was {_PRIORS[settings['prior']]}, and {source}.",
         f"Each reagent's noise precision had a {'fixed' if settings['noise_prior'] else 'learned'} gamma prior.",
-        f"Hits were called at a Bayesian false discovery rate of {settings['fdr']:g}, where {about['meaning'].splitlines()[-1]}",
+        f"Hits were called at a Bayesian false discovery rate of {settings['fdr']:g}, where {lfdr}",
     ]
     return " ".join(sentences)

@@ -6,9 +6,10 @@ import pandas as pd
 from torchdemeter.reporting.page import Finding, Level, counted, faults, listed
 from torchdemeter.reporting.plates.charts import has_plates
 from torchdemeter.results.plate_hits import PlateHits
+from torchdemeter.stats.separation import ssmd
 
 CLEAR_SSMD, FAINT_SSMD = 3.0, 1.0
-CLEAR_AGREEMENT, FAINT_AGREEMENT = 0.5, 0.2  # correlation of two samples
+FAINT_AGREEMENT = 0.2  # correlation of two samples
 MANY_MISSING = 0.1
 FEWEST_PAIRS = 20
 
@@ -19,25 +20,17 @@ def findings(result: PlateHits) -> list[Finding]:
 
 
 def _of_controls(result: PlateHits) -> list[Finding]:
-    wells = result.wells.dropna(subset="normalised")
-    by_role = wells[wells["role"].isin(["positive", "negative"])].groupby(["role", "sample"])["normalised"]
-    means, variances = by_role.mean(), by_role.var().dropna()
-    both = variances.index.get_level_values("role").nunique() == 2
-    if (
-        not both
-        or (
-            separation := (
-                (means["positive"] - means["negative"]).abs() / np.sqrt(variances["positive"] + variances["negative"])
-            ).dropna()
-        ).empty
-    ):
+    controls = result.wells[result.wells["role"].isin(["positive", "negative"])]
+    separation = pd.Series(
+        abs(float(ssmd(*(wells["normalised"][wells["role"] == role] for role in ("positive", "negative")))))
+        for _, wells in controls.groupby("sample")
+    ).dropna()
+    if separation.empty:
         return [
-            Finding(
-                "unchecked", "There are not both positive and negative control wells to show that the assay worked."
-            )
+            Finding("unchecked", "Without positive and negative control wells, nothing shows that the assay worked.")
         ]
-    # A control for sensitising differs only in the treated samples, so the screen is judged by the better half.
-    typical = separation.quantile(0.75)
+    # A control for sensitising differs only in the treated samples, so the screen is judged by its upper quartile.
+    typical = separation.clip(upper=99).quantile(0.75)
     level: Level = "good" if typical >= CLEAR_SSMD else "caution" if typical >= FAINT_SSMD else "poor"
     how = {"good": "separate clearly", "caution": "separate, but overlap", "poor": "barely separate, if at all"}[level]
     text = (
@@ -59,22 +52,24 @@ def _of_samples(wells: pd.DataFrame) -> list[Finding]:
             Finding("caution", f"Samples hardly agree: {amount}. Few reagents have an effect, or the assay is noisy.")
         ]
     return [
-        Finding("good", f"Samples agree{' in part' * int(typical < CLEAR_AGREEMENT)}: {amount}."),
+        Finding("good", f"Samples agree: {amount}."),
         *faults("caution", "These samples agree with no other", best.index[best < typical / 2]),
     ]
 
 
 def _of_plates(result: PlateHits) -> list[Finding]:
     table, wells = result.plate_quality, result.wells
-    names = table["plate"] + " of sample " + table["sample"]
+    names = "plate " + table["plate"] + " of sample " + table["sample"]
     spreads = wells["normalised"].where(wells["role"] == "sample").groupby(wells["sample"]).std()
     spread = table["sample"].map(spreads)
     usual = table.groupby("sample")["control_gap"].transform("median")
+    narrow = (table["control_gap"] / usual < 0.5) & (usual.abs() > 2 * spread)
+    missing = table["n_missing"] / (table["n_wells"] + table["n_missing"])
     problems = {
-        "The gap between the controls is under half the usual": (table["control_gap"] / usual < 0.5) & (usual.abs() > 2 * spread),
+        "The gap between the controls is under half the usual": narrow,
         "An edge effect larger than the reagents' SD is left": table["edge_effect_left"].abs() > spread,
-        "Over a tenth of the wells are flagged or blank": table["n_missing"] > MANY_MISSING * (table["n_wells"] + table["n_missing"]),
-    }  # fmt: skip
+        "Over a tenth of the wells are flagged or blank": missing > MANY_MISSING,
+    }
     found = [
         finding
         for text, bad in problems.items()
@@ -85,7 +80,8 @@ def _of_plates(result: PlateHits) -> list[Finding]:
 
 def _of_hits(result: PlateHits) -> list[Finding]:
     hits, tested = result.hits[result.hits["call"] != ""], result.hits["lfdr"].count()
-    text = f"At a Bayesian FDR of {result.about['settings']['fdr']:g}, {len(hits):,} of {counted(tested, 'reagent')} are hits"
+    fdr = result.about["settings"]["fdr"]
+    text = f"At a Bayesian FDR of {fdr:g}, {len(hits):,} of {counted(tested, 'reagent')} are hits"
     if len(hits):
         text += f", led by {listed(hits['reagent'][:3])}. A hit {hits['call'].iloc[0]}"
     found = [Finding("fact", f"{text}.")]

@@ -1,0 +1,107 @@
+import numpy as np
+import pytest
+
+import torchdemeter as td
+from tests.assays.arrayed.made_up import library, long_table
+from tests.reporting.pages import CONTRAST, counts, verdict
+from tests.results.made_up import MadeUp
+from torchdemeter.library.controls import Controls
+
+
+def made_fit(gap=3.0, **options):
+    """20 positive and 20 negative controls, whose unshrunk effects have an SD of 1 and lie `gap` apart."""
+    made = MadeUp(genes={str(i): (f"G{i}", [1, 1, 1]) for i in range(60)}, **options)
+    made.controls = made.controls and Controls(np.arange(20), np.arange(20, 40))
+    made.matrices["unshrunk_effect"] = np.random.default_rng(0).normal(-gap * (np.arange(60) < 20), 1, (5, 60))
+    made.terms["lines/signal_floored"][:] = False
+    for path in "lines/screen_signal", "screens/scale", "screens/noise_variance":
+        made.terms[path] = made.terms[path] * 0 + 1
+    return made
+
+
+def judged(made, folder):
+    with made.write(folder) as run:
+        return verdict(run, folder)
+
+
+@pytest.mark.parametrize(("gap", "level"), [(3, "good"), (1.1, "caution"), (0, "poor")])
+def test_a_fit_is_judged_by_how_far_its_controls_separate(tmp_path, gap, level):
+    assert judged(made_fit(gap), tmp_path)[0] == level
+
+
+def test_a_fit_without_controls_is_not_called_good(tmp_path):
+    level, findings = judged(made_fit(controls=False), tmp_path)
+    assert level == "unchecked" and "--positive" in findings["unchecked"]
+
+
+def test_a_shuffled_screen_is_named_though_its_posterior_borrows_from_the_others(run, tmp_path):
+    level, findings = verdict(run, tmp_path)
+    failed, *others = run.labels("lines")
+    assert level == "caution" and f"Controls do not separate in 1 line: {failed}." in findings["caution"]
+    assert "faint or absent" in findings["caution"] and not any(line in findings["caution"] for line in others)
+
+
+def test_noise_and_an_early_stop_are_cautions(tmp_path):
+    made = made_fit()
+    made.terms["screens/noise_variance"][1, 4] = 5
+    made.record["training"]["converged"] = False
+    cautions = judged(made, tmp_path)[1]["caution"]
+    assert "1 screen: NCI/ADR-RES in a." in cautions and "max_epochs" in cautions and "links" not in cautions
+
+
+def test_batches_without_a_shared_line_are_a_caution(tmp_path):
+    made = made_fit()
+    for path in (path for path in made.terms if path.startswith("screens/")):
+        made.terms[path][0, :2] = made.terms[path][1, 2:] = np.nan
+    assert "No shared cell line links" in judged(made, tmp_path)[1]["caution"]
+
+
+def test_a_clean_contrast_is_good_and_counts_its_hits(contrast, tmp_path):
+    level, findings = verdict(contrast[0], tmp_path)
+    assert (
+        level == "good" and f"give {len(contrast[0].genes.query('fdr <= 0.1 and z < 0'))} depleted" in findings["fact"]
+    )
+
+
+@pytest.mark.parametrize(
+    ("spoil", "level", "words"),
+    [
+        (lambda table: table.assign(case_2=table["case_2"].to_numpy()[::-1]), "caution", "replicates: case_2."),
+        (lambda table: table.assign(case_3=table["case_3"] // 10), "caution", "intensity: case_3."),
+        (lambda table: counts(effect=0), "caution", "more than replicates do"),
+        (lambda table: counts(depth=2), "poor", "too few reads"),
+    ],
+)
+def test_a_spoilt_contrast_says_what_is_wrong(tmp_path, spoil, level, words):
+    found, findings = verdict(td.contrast(spoil(counts()), **CONTRAST), tmp_path)
+    assert found == level and words in findings[level]
+
+
+def test_a_contrast_without_replicates_is_not_called_good(tmp_path):
+    assert verdict(td.contrast(counts(), case="case_1", control="control_1"), tmp_path)[0] == "unchecked"
+
+
+def test_clean_plates_are_good(plates, tmp_path):
+    assert verdict(plates[0], tmp_path)[0] == "good"
+
+
+def test_a_plate_whose_controls_failed_is_named(tmp_path):
+    table = long_table(library(6))
+    table.loc[table.eval("plate == 'P4' and sample == 't2' and role == 'pos'"), "value"] *= 2
+    cautions = verdict(td.plates(table, baseline="mode"), tmp_path)[1]["caution"]
+    assert "1 of 24 plates: plate P4 of sample t2." in cautions
+
+
+def test_plates_whose_controls_do_nothing_are_poor(tmp_path):
+    wells = library(3)
+    wells.loc[wells["role"] == "pos", "effect"] = 0
+    assert verdict(td.plates(long_table(wells)), tmp_path)[0] == "poor"
+
+
+def test_a_plate_sample_with_scrambled_wells_is_named(tmp_path):
+    wells = library(3).assign(effect=lambda wells: wells["effect"] * (wells["role"] != "sample"))
+    table = long_table(wells)
+    table["value"] *= np.tile(2 ** np.random.default_rng(1).normal(0, 0.4, len(wells)), 4)
+    rows = table["sample"] == "u2"
+    table.loc[rows, "value"] = table[rows].groupby("plate")["value"].transform(lambda values: values.to_numpy()[::-1])
+    assert "agree with no other: u2." in verdict(td.plates(table), tmp_path)[1]["caution"]
