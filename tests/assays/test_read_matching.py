@@ -104,3 +104,17 @@ def test_mismatch_never_beats_an_exact_match_or_settles_a_tie():
 
 def test_end_of_a_read_is_not_a_mismatch():
     assert counted([*LIBRARY, draw(20)], [BEFORE + LIBRARY[0][:-1]], 1)[0] == {}
+
+
+@pytest.mark.parametrize("mismatches", [0, 1])
+def test_reads_with_errors_anywhere_count_if_their_hairpin_is_close_enough(mismatches):
+    rng, expected, reads = np.random.default_rng(8), np.zeros(len(LIBRARY), int), []
+    for i in rng.integers(len(LIBRARY), size=2000):
+        primer = draw(rng.integers(9), rng) + BEFORE
+        read = primer + LIBRARY[i] + AFTER
+        errors = np.flatnonzero(rng.random(len(read)) < 0.02)
+        for place in errors:
+            read = changed(read, place)
+        reads.append(read)
+        expected[i] += np.count_nonzero((errors >= len(primer)) & (errors < len(primer) + 21)) <= mismatches
+    assert Matcher(LIBRARY, mismatches).tally([reads]).counts.tolist() == expected.tolist()

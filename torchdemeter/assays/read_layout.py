@@ -52,6 +52,14 @@ class Layout:
     def mismatches(self, text: Text, starts: np.ndarray, stops: np.ndarray) -> np.ndarray:
         return self.before.mismatches(text.words[starts - WORD]) + self.after.mismatches(text.words[stops])
 
+    def in_place(self, text: Text, reads: np.ndarray) -> np.ndarray:
+        """Those of `reads` that have all eight bases of the vector before a usual offset."""
+        if self.before.n_bases < WORD:
+            return reads[:0]
+        room = np.minimum(text.lengths[reads], self.offsets.stop) - self.offsets.start
+        which, places = ranges(text.starts[reads] + self.offsets.start - WORD, np.maximum(room, 0))
+        return reads[which[text.words[places] == np.frombuffer(self.before.bases.encode(), "<u8")]]
+
     def anchored_elsewhere(self, text: Text, reads: np.ndarray, starts: np.ndarray, stops: np.ndarray) -> np.ndarray:
         """Whether each read has the longer flank whole, but not beside this match."""
         anchor, own = (self.before, starts - WORD)

@@ -65,19 +65,29 @@ class Matcher:
         """Each read's reagent, and how many of them needed a mismatch."""
         assigned = np.full(len(text.starts), UNMAPPED)
         usual = [layout.offsets for layout in layouts]
-        _place(assigned, text, self._exact, layouts, usual)
-        _place(assigned, text, self._exact, layouts, [None, None])
+        _place(assigned, text, np.arange(len(assigned)), self._exact, layouts, usual)
+        # Most of the rest hold a misread or unknown hairpin in its usual place, and need no search of their length.
+        astray = assigned == UNMAPPED
+        for layout in layouts:
+            astray[layout.in_place(text, np.flatnonzero(astray))] = False
+        if astray.any():
+            _place(assigned, text, np.flatnonzero(astray), self._exact, layouts, [None, None])
         n_exact = np.count_nonzero(assigned >= 0)
         if self._inexact:
-            _place(assigned, text, self._inexact, layouts, usual)
+            _place(assigned, text, np.flatnonzero(assigned == UNMAPPED), self._inexact, layouts, usual)
         return assigned, int(np.count_nonzero(assigned >= 0) - n_exact)
 
 
 def _place(
-    assigned: np.ndarray, text: Text, searches: list[Search], layouts: list[Layout], offsets: Sequence[range | None]
+    assigned: np.ndarray,
+    text: Text,
+    left: np.ndarray,
+    searches: list[Search],
+    layouts: list[Layout],
+    offsets: Sequence[range | None],
 ) -> None:
-    """Give each read that is still unmapped the one reagent whose match fits the flanks best."""
-    left, found = np.flatnonzero(assigned == UNMAPPED), []
+    """Give each of the reads `left` the one reagent whose match fits the flanks best."""
+    found = []
     for search, layout, searched in zip(searches, layouts, offsets, strict=True):
         reads, reagents, starts, stops = _matches(search, text, left, searched)
         misfit = layout.mismatches(text, starts, stops)

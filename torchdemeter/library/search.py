@@ -80,8 +80,9 @@ class Search:
                 at, wrong = block[place], np.zeros(len(place), np.uint64)
                 words, lengths = self._words.take(sequence, axis=0), self.lengths.take(sequence)
                 for step, masks in enumerate(self._masks):
-                    wrong += filled_bytes((text.words[step * WORD :][at] & masks.take(lengths)) ^ words[:, step])
-                close = np.flatnonzero(byte_sum(wrong) == self._mismatches)
+                    differing = (text.words[step * WORD :][at] & masks.take(lengths)) ^ words[:, step]
+                    wrong = wrong + filled_bytes(differing) if self._mismatches else wrong | differing
+                close = np.flatnonzero((byte_sum(wrong) if self._mismatches else wrong) == self._mismatches)
                 found.append(np.stack([place[close] + first, sequence[close]]))
         place, sequence = np.concatenate(found, axis=1)
         return place, sequence
