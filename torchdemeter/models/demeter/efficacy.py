@@ -40,11 +40,17 @@ class EfficacyPrior(Terms):
     def given(self, information: Tensor, moment: Tensor) -> Classes:
         """Combine the prior with a Gaussian likelihood: its precision, and that times its mean."""
         kept = 1 / (1 + information * self.variances)
-        estimate = moment / information.clamp_min(1e-6)
-        log_evidence = 0.5 * kept.log() - 0.5 * kept * information * (estimate - self.means) ** 2
-        weak = moment * self.means - 0.5 * information * self.means**2  # the same, safe from rounding
-        shares = (log_evidence.where(information > 0.1, weak) + self.shares.log()).softmax(0).clamp_min(1e-6)
+        shares = self._log_joint(information, moment).softmax(0).clamp_min(1e-6)
         return Classes(shares, ((self.means + self.variances * moment) * kept).clamp(0, 1), self.variances * kept)
+
+    def log_bayes_factor(self, information: Tensor, moment: Tensor) -> Tensor:
+        """For an efficacy from this prior, against one of zero."""
+        return self._log_joint(information, moment).logsumexp(0)
+
+    def _log_joint(self, information: Tensor, moment: Tensor) -> Tensor:
+        kept = 1 / (1 + information * self.variances)
+        gain = moment * (2 * self.means + moment * self.variances) - information * self.means**2
+        return (kept * gain + kept.log()) / 2 + self.shares.log()
 
     def moments(self) -> tuple[Tensor, Tensor]:
         prior = Classes(self.shares, self.means, self.variances)

@@ -83,18 +83,6 @@ class Evidence:
         entries = [row_sums(score.square()), row_sums(weight), information, information * variance]
         self.spread += torch.stack(entries, dim=1)
 
-    def add_signal_slopes(self, module: Demeter2, block: Block, weight: Tensor, score: Tensor, state: Tensor) -> None:
-        """Add how a gene's depth follows the screen signal, less the gene's own part in setting that signal.
-
-        `state` [2, lines] is the variance of each signal, and how far to trust it.
-        """
-        signal, (variance, trust) = module.screen_signal[block.lines], state
-        contrast = 1 - 1 / signal
-        information = weight @ (trust * contrast**2)
-        own = score.square() @ (trust * variance / signal**3)
-        moment = (information - own) * module.gene_mean + score @ (trust * contrast)
-        self.signal_slope += torch.stack([information, moment], dim=1)
-
 
 def deviation_scores(module: Demeter2, solution: Solution, seen: Marginals) -> tuple[Tensor, Tensor]:
     """Return the precision w of each unshrunk deviation x under its prior, and w x."""

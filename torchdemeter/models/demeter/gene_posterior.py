@@ -10,6 +10,7 @@ from torchdemeter.models.demeter.fixed_priors import FixedPriors
 from torchdemeter.models.demeter.gene_prior import SPREAD_SCATTER, GenePrior
 from torchdemeter.models.demeter.learned_priors import LearnedPriors
 from torchdemeter.models.demeter.rare_dependencies import DeviationTables
+from torchdemeter.models.demeter.strays import STRAY_ODDS, stray_chance
 from torchdemeter.stats.mixtures import likelihood
 from torchdemeter.stats.terms import Terms
 
@@ -44,13 +45,13 @@ class Mixture:
         for chance, mean, _ in self.parts:
             centre += chance * mean
         for chance, mean, variance in self.parts:
-            spread += (mean - centre).square_().add_(variance).mul_(chance)
+            spread += (centre - mean).square_().add_(variance).mul_(chance)
         return centre, spread.sqrt_()
 
     def below(self, threshold: float) -> Tensor:
         total = torch.zeros_like(self.parts[0][1])
         for chance, mean, variance in self.parts:
-            total += (mean - threshold).mul_((2 * variance).rsqrt_()).clamp_max_(7).erfc_().mul_(chance)
+            total += (mean - threshold).mul_((2 * variance).rsqrt_()).clamp_max_(7).erfc_() * chance
         return total.div_(2).clamp_(0, 1)
 
 
@@ -72,6 +73,7 @@ class GaussianGenes(Terms):
 class MixtureGenes(Terms):
     """The default posterior, with rare dependencies, and with the uncertainty of the shared terms."""
 
+    stray_odds: Tensor
     shape_evidence: Tensor
     earlier_shape_evidence: Tensor
 
@@ -79,6 +81,7 @@ class MixtureGenes(Terms):
         super().__init__({"genes": genes}, device)
         self.prior = GenePrior(device, outliers=True)
         self.tables = DeviationTables(self.prior)
+        self.declare("stray_odds", "", STRAY_ODDS)
         for name in ("shape_evidence", "earlier_shape_evidence"):  # the second is a reference's
             self.declare(name, f"genes {self.tables.log_density.shape[1]}")
 
@@ -113,8 +116,18 @@ class MixtureGenes(Terms):
         self.pinned = held / total.clamp_min(1e-12)  # for the rest, the level's own variance already counts efficacy
         self.variance = (self.chance * (self.variances + (self.means - self.mean) ** 2)).sum(0)
         self.variance += self.scale_variance * (self.pinned * self.mean) ** 2
-        self.signal_variance = priors.screens.signal_state[0] / module.screen_signal**2
+        self.signal_variance = priors.screens.signal_uncertainty / module.screen_signal**2
         self.unshrunk_level = priors.unshrunk
+
+        # Without its stray hairpin, a gene is like the typical one.
+        if priors.learning:
+            self.stray_odds.fill_(STRAY_ODDS)
+        self.stray = stray_chance(module, priors.support, self.stray_odds, learn=priors.learning)
+        self.typical = self.mean.median(), (self.variance + module.gene_spread**2).median()
+        self.chance *= 1 - self.stray
+        gap = self.typical[0] - self.mean
+        self.variance = self.variance.lerp(self.typical[1], self.stray) + self.stray * (1 - self.stray) * gap**2
+        self.mean = self.mean + self.stray * gap
 
     def effects(self, own: LineEffects, genes: Genes) -> Mixture:
         free, parts = self.free[genes], []
@@ -125,7 +138,7 @@ class MixtureGenes(Terms):
                 mean = deviation + level
                 scaling = (deviation + level * self.pinned[genes, None]).square_().mul_(self.scale_variance[genes, None])
                 parts.append((chance * share, mean, scaling.add_(variance).add_(doubt).addcmul_(followed, mean.square())))
-        return Mixture(parts)
+        return Mixture([*parts, (self.stray[genes, None], *(term[None, None] for term in self.typical))])
 
     def unshrunk(self, own: LineEffects) -> tuple[Tensor, Tensor]:
         level, variance = self.unshrunk_level[..., None]

@@ -11,7 +11,7 @@ from torchdemeter.stats.terms import Terms
 
 LEVELS = [0.25 * float(torch.tensor(0.2 * step).sinh()) for step in range(-24, 21)]  # finest near 0; -15 to 7
 SPREADS = [0.025 * 1.5**step for step in range(11)]
-WIDTHS = [0.08 * 2**step for step in range(7)]  # of the half-normals that make up each side of the prior of levels
+WIDTHS = [0.1 * 2**step for step in range(7)]  # of the half-normals that make up each side of the prior of levels
 ONE_SIDED = 0.25
 SPREAD_RULES = [(base, rise) for base in (0.03, 0.06, 0.1, 0.17, 0.3, 0.6) for rise in (0.0, 0.12, 0.25, 0.45)]
 SPREAD_SCATTER = 0.3  # SD of the log spread about its rule

@@ -31,6 +31,7 @@ OUTLIER_LIMIT = 3.0
 STEP = 0.6  # efficacies and spreads explain the same variation, so whole steps in both would overshoot
 GENE_SPREAD, SEED_SPREAD, BATCH_VARIANCE = 0.2, 0.4, 0.03  # before any data
 SEED_STEP = 0.3  # a hairpin's two seeds often have no other hairpin, so each claims all of its variation
+SLOPE_WEIGHT = 0.5  # an off-target effect can follow the screen signal too
 ENOUGH_LINES = 8
 TRUST_LINES = 12
 MEAN_EFFICACY = 0.5
@@ -68,6 +69,7 @@ class LearnedPriors(Terms):
         self.declare("seed_side", "3 hairpins")  # as `SeedRegression.left_out` returns it
         self.declare("unshrunk", "2 genes")  # each level without its prior, and the variance of that
         self.declare("efficacy_evidence", "hairpins")
+        self.declare("support", "2 hairpins")
         self.declare("off_target_variance", "hairpins")
         self.declare("hairpin_offset_variance", "batches hairpins")
         module.gene_spread.fill_(GENE_SPREAD)
@@ -103,10 +105,9 @@ class LearnedPriors(Terms):
         evidence.add_means(module, block, solution, residuals)
         evidence.add_efficacies(module, block, solution, seen, block.combine(scores))
         evidence.add_spreads(module, weight, score)
-        evidence.add_signal_slopes(module, block, weight[:genes], score[:genes], self.screens.signal_state[:, block.lines])
         self.screens.refit_noise(module, block, solution, seen, residuals, evidence)
         self.screens.refit_scales(module, block, solution.noise_weights)
-        self.screens.refit_signal(module, block.lines, weight[:genes], score[:genes])
+        self.screens.refit_signal(module, block.lines, weight[:genes], score[:genes], evidence)
 
     def update(self, evidence: Evidence, rounds: int = 1) -> None:
         self.screens.pool(self.module, self.census, self.ranks, normalise=self.learning)
@@ -125,8 +126,11 @@ class LearnedPriors(Terms):
         free = 1 - 1 / self.census.effect_lines.clamp_min(1)  # the mean takes one line's worth
         sums = (squares * free.sign(), weights * free, information * free, at)
         self.by_spread = likelihood(spread_log_likelihood(*(term[:genes] for term in sums), prior.spreads**2))
-        slope_information, moment = (evidence.signal_slope * free[:genes, None].sign()).T[..., None]
-        self.by_slope = prior.levels * (moment - slope_information * prior.levels / 2)
+        slope_information, moment = (evidence.signal_slope * SLOPE_WEIGHT * free[:genes, None].sign()).T[..., None]
+        blur = prior.cells**2 / 4  # many lines can pin a level more finely than the grid does
+        kept = 1 / (1 + slope_information * blur)
+        gain = prior.levels * (2 * moment - slope_information * prior.levels) + blur * moment**2
+        self.by_slope = (kept * gain + kept.log()) / 2
         squares, weights, information, at = (term[genes:] for term in sums)
         estimate = at + (squares - weights) / information.clamp_min(1e-12)
         variance = shrink_variances(estimate, information / 2, SEED_SPREAD**2)
@@ -142,7 +146,7 @@ class LearnedPriors(Terms):
             moment = moment * ((moment / (information + 10)).sum() / MEAN_EFFICACY + 1).reciprocal() * (_saturated(information).sum() + 1)
         classes = prior.given(information, moment)
         kept = Classes(classes.shares, fitted.where(self.known, classes.means), classes.variances * ~self.known)
-        return kept, information
+        return kept, torch.stack([information, moment])
 
     def _fit_means(self, evidence: Evidence) -> None:
         module, census, prior = self.module, self.census, self.gene_prior
@@ -158,8 +162,9 @@ class LearnedPriors(Terms):
         on_deviation, seed_deviation = module.hairpin_means(evidence.deviation / lines)
         total = off_target + mean_signal * (on_target + on_deviation) + seed_deviation
 
-        gene_classes, self.efficacy_evidence = self._efficacies(evidence.gene_efficacy, self.gene_classes, module.gene_efficacy)
-        seed_classes, seed_evidence = self._efficacies(evidence.seed_efficacy, self.seed_classes, module.seed_efficacy)
+        gene_classes, by_lines = self._efficacies(evidence.gene_efficacy, self.gene_classes, module.gene_efficacy)
+        self.efficacy_evidence = by_lines[0]
+        seed_classes, (seed_evidence, _) = self._efficacies(evidence.seed_efficacy, self.seed_classes, module.seed_efficacy)
         intercept, seed, seed_variance = self.seed_side
         potency, doubt = seed_classes.mean(), seed_classes.variance()
         predicted = intercept + potency * seed
@@ -211,6 +216,9 @@ class LearnedPriors(Terms):
         left = total - predicted - reach @ module.effect_means()
         step = (reach.transposed() @ (weight * left))[back] / information
         self.unshrunk = torch.stack([module.gene_mean + step, 1 / information])
+        level = genes @ module.effect_means() * mean_signal
+        by_mean = torch.stack([level, total - predicted]) * level * weight / 1.5
+        self.support = torch.stack([self.gene_classes.log_bayes_factor(*sums) for sums in (by_lines + by_mean, by_lines)])
 
     def _fit_noise(self, evidence: Evidence) -> None:
         module = self.module

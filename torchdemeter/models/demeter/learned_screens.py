@@ -25,7 +25,7 @@ SIGNAL_GENES = 20.0
 class LearnedScreens(Terms):
     offset_uncertainty: Tensor
     scale_uncertainty: Tensor
-    signal_state: Tensor
+    signal_uncertainty: Tensor
     batch_priors: Tensor
     means: Tensor
     shared_variance: Tensor
@@ -36,7 +36,7 @@ class LearnedScreens(Terms):
         super().__init__(module.sizes, module.in_batch.device)
         self.declare("offset_uncertainty", "batches lines")
         self.declare("scale_uncertainty", "batches lines")
-        self.declare("signal_state", "2 lines")  # the variance of the signal, and how freely it was fitted
+        self.declare("signal_uncertainty", "lines")
         self.declare("batch_priors", "batches 5", 1.0)  # mean and variance of the offset, of the scale; the noise
         # What the shared terms imply for each hairpin or gene, kept between their updates.
         self.declare("means", "2 hairpins")  # on-target and off-target
@@ -78,23 +78,34 @@ class LearnedScreens(Terms):
             estimate = (total / (degrees.sum(0) + PRIOR_DEGREES)).clamp_min(LEAST_NOISE)
             module.noise_variance[place] = estimate**STEP * module.noise_variance[place] ** (1 - STEP)
 
-    def refit_signal(self, module: Demeter2, lines: Tensor, weight: Tensor, score: Tensor) -> None:
-        """Regress a line's genes on their means. A gene counts once, however many hairpins it has, so in a small
-        library the signal stays near 1 instead of absorbing the line's own dependencies."""
+    def refit_signal(self, module: Demeter2, lines: Tensor, weight: Tensor, score: Tensor, evidence: Evidence) -> None:
+        """Regress a line's genes on their means, and then add how each gene's depth follows the new signal.
+
+        A gene counts once, however many hairpins it has, so in a small library the signal stays near 1 instead of
+        absorbing the line's own dependencies.
+        """
         signal, mean = module.screen_signal[lines], module.gene_mean
-        information, doubt = torch.stack([mean**2, self.level_variance]) @ weight / signal**2
+        information, echo = torch.stack([mean**2, self.level_variance]) @ weight / signal**2
+        echo *= self.signal_uncertainty[lines] > 0  # of the line's own noise in the means, once they have heard it
         genes = (mean**2 @ weight) ** 2 / (mean**4 @ weight.square()).clamp_min(1e-20)
-        prior = doubt + (1 + (SIGNAL_GENES / genes.clamp_min(0.1)) ** 2) / SIGNAL_VARIANCE
+        prior = echo + (1 + (SIGNAL_GENES / genes.clamp_min(0.1)) ** 2) / SIGNAL_VARIANCE
         step = (mean @ score / signal + prior * (1 - signal)) / (information + prior)
-        module.screen_signal[lines] = (signal + step.clamp(-signal / 2, signal)).clamp_min(SLOPE_FLOOR)
-        freedom = (information + doubt + 1 / SIGNAL_VARIANCE) / (information + prior)
-        self.signal_state[:, lines] = torch.stack([1 / (information + prior), freedom**2])
+        module.screen_signal[lines] = new = (signal + step.clamp(-signal / 2, signal)).clamp_min(SLOPE_FLOOR)
+        self.signal_uncertainty[lines] = variance = 1 / (information + prior)
+
+        # A signal that was held near 1 would make every gene seem deeper, and so would a gene's own part in it.
+        trust = ((information + echo + 1 / SIGNAL_VARIANCE) * variance) ** 2
+        score = (score * (signal / new)).addcmul_(weight, mean[:, None] * (signal / new - 1))
+        contrast = 1 - 1 / new
+        information = weight @ (trust * contrast**2)
+        own = score.square() @ (trust * variance / new**3)
+        evidence.signal_slope += torch.stack([information, (information - own) * mean + score @ (trust * contrast)], 1)
 
     def pool(self, module: Demeter2, census: Census, ranks: Ranks, *, normalise: bool) -> None:
         """Gather the screens' terms from all ranks, and learn how much they vary."""
         ranks.share_lines(
             module.screen_offset, module.screen_scale, module.noise_variance, module.screen_signal,
-            self.offset_uncertainty, self.scale_uncertainty, self.signal_state,
+            self.offset_uncertainty, self.scale_uncertainty, self.signal_uncertainty,
         )  # fmt: skip
         screened = census.screened
         count = screened.sum(1).clamp_min(1)

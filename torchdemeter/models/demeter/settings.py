@@ -33,7 +33,7 @@ class Settings:
     seed: int = 0
     batch_size: int | None = None  # cell lines in a step; a quarter of them, and at least 32, if not given
     max_epochs: int = 100
-    tolerance: float = 0.003  # stop when an epoch moves the effects by less than this share of their size
+    tolerance: float | None = None  # stop when an epoch moves the effects by less than this share of their size
     # The rest belong to the paper preset.
     precisions: Precisions = field(default_factory=Precisions)
     rounds: int = 20
@@ -45,7 +45,8 @@ class Settings:
         if self.preset not in ("default", "paper"):
             raise InputError(f'preset: {self.preset!r} is not known. Use "default" or "paper".')
         check_number("threshold", self.threshold, float)
-        check_number("tolerance", self.tolerance, float, above=0)
+        if self.tolerance is not None:
+            check_number("tolerance", self.tolerance, float, above=0)
         for name, above in (("seed", -1), ("rounds", -1), ("max_epochs", 0)):
             check_number(name, getattr(self, name), int, above=above)
         if self.batch_size is not None:

@@ -28,6 +28,7 @@ from torchdemeter.models.demeter.settings import Settings
 from torchdemeter.models.demeter.svi import AnalyticELBO, NaturalGradient
 from torchdemeter.stats.terms import Terms
 
+TOLERANCES = {"default": 0.03, "paper": 0.003}
 MOST_MINIBATCHES = 32
 ROUND_SWEEPS, FIRST_SWEEPS = 2, 6
 Figures = dict[str, Any]
@@ -180,7 +181,7 @@ class Training(Terms):
         change = float((watched - self.watched).norm() / watched.norm())
         figures = progress.end_epoch(progress.epoch_loss, change)
         self.watched, progress.epoch_loss = watched, 0.0
-        progress.converged = change < self.settings.tolerance
+        progress.converged = change < (self.settings.tolerance or TOLERANCES[self.settings.preset])
         if progress.converged or epoch + 1 >= self.settings.max_epochs:
             progress.stage = "done"
         return figures
@@ -197,4 +198,4 @@ class Training(Terms):
         module = self.priors.module
         if isinstance(self.priors, FixedPriors):
             return torch.cat([module.gene_mean, module.noise_variance.flatten().sqrt() * (len(module.gene_mean) / module.noise_variance.numel()) ** 0.5])
-        return torch.cat([module.gene_mean, module.gene_spread])
+        return torch.nn.functional.normalize(torch.cat([module.gene_mean, module.gene_spread]), dim=0)  # any scale will do
