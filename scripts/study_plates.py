@@ -1,6 +1,6 @@
 """The accuracy figures of docs/shrinkht.md.
 
-    python scripts/study_plates.py SCREEN_FOLDER [--seeds 20] [--first-seed 1000] [--parts screen recovery roc calls]
+    python scripts/study_plates.py SCREEN_FOLDER [--seeds 20] [--first-seed 1000] [--parts screen recovery roc calls wells]
 
 SCREEN_FOLDER holds the cisplatin screen of the ShrinkBayes package as HTRNAi.csv, and its design.csv. The part `roc`
 needs Rscript and limma.
@@ -9,13 +9,14 @@ needs Rscript and limma.
 import argparse
 import subprocess
 import tempfile
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 import torchdemeter as td
-from torchdemeter.models.shrinkht.simulation import simulate_matrix
+from torchdemeter.models.shrinkht.simulation import simulate_matrix, simulate_wells
 
 N = 960
 PUBLISHED = {
@@ -40,6 +41,14 @@ CALLS = {
     "minus half-normal(0.3)": lambda rng: -np.abs(rng.normal(0, 0.3, N)),
     "10% at 0, the rest -0.8": lambda rng: np.where(rng.random(N) < 0.1, 0, -0.8),
 }
+WELLS = {  # replicates, the baseline, and the share of wells that fail
+    "against the positive control": (3, "positive", 0),
+    "against the negative control": (3, "negative", 0),
+    "no control wells": (3, None, 0),
+    "two replicates": (2, "negative", 0),
+    "one replicate": (1, "negative", 0),
+    "1% of wells fail": (3, "negative", 0.01),
+}
 LIMMA = """
 for (path in commandArgs(TRUE)) {
     fit <- limma::eBayes(limma::lmFit(as.matrix(read.csv(path, row.names = 1)), cbind(1, rep(1:0, 3))))
@@ -48,17 +57,19 @@ for (path in commandArgs(TRUE)) {
 """
 
 
-def in_order(result, matrix):
-    return result.hits.set_index("reagent").loc[matrix.index]
+def in_order(result, reagents):
+    return result.hits.set_index("reagent").loc[reagents]
 
 
 def screen(folder, seeds):
+    with_published_noise = {"preset": "paper", **PUBLISHED, "effect_prior": None}
     runs = {
         "published Gaussian priors": {"preset": "paper", **PUBLISHED},
         "learned Gaussian priors": {"preset": "paper", "prior": "gaussian"},
         "preset": {"preset": "paper"},
-        "preset, published noise and assay priors": {"preset": "paper", **PUBLISHED, "effect_prior": None},
+        "preset, published noise and assay priors": with_published_noise,
         "preset, against the mean": {"preset": "paper", "baseline": "mean"},
+        "preset, published noise and assay priors, against the mean": {**with_published_noise, "baseline": "mean"},
         "default": {},
     }
     for name, options in runs.items():
@@ -95,7 +106,7 @@ def roc(folder, seeds):
                 matrix, design = simulate_matrix(draw(rng) * active, rng, noise_sd=noise_sd, assay_sd=0)
                 matrix.to_csv(path)
                 results = {p: td.plates(matrix, design.drop(columns="assay"), preset=p) for p in ("default", "paper")}
-                rates.append({p: rate(-in_order(found, matrix).lfdr, active) for p, found in results.items()})
+                rates.append({p: rate(-in_order(found, matrix.index).lfdr, active) for p, found in results.items()})
             subprocess.run(["Rscript", "-", *paths], input=LIMMA, text=True, check=True)
             for found, path, active in zip(rates, paths, truths, strict=True):
                 t = np.loadtxt(f"{path}.t")
@@ -105,32 +116,50 @@ def roc(folder, seeds):
         print(
             name,
             table.mean().round(3).to_dict(),
-            f"ratio to two-sided {table.default.mean() / table.two_sided.mean():.2f}",
+            *(f"{p} / two-sided {table[p].mean() / table.two_sided.mean():.2f}" for p in gaps),
         )
         print("    less one-sided limma:", *(f"{p} {gap.mean():+.4f} (SE {gap.sem():.4f})" for p, gap in gaps.items()))
 
 
+def tally(result, effects):
+    """The calls at a BFDR of 0.1, the false ones, and the share of intervals that hold the truth."""
+    hits = in_order(result, [f"siRNA{i + 1}" for i in range(N)])
+    called = hits.bfdr <= 0.1
+    return called.sum(), (called & (effects <= 0)).sum(), ((hits.lower <= effects) & (effects <= hits.upper)).mean()
+
+
+def described(tallies):
+    called, false, covered = np.mean(tallies, axis=0)
+    return f"{called:.1f} calls, {false / max(called, 1e-9):.0%} false, {covered:.0%} covered"
+
+
 def calls(folder, seeds):
     for case, (name, draw) in enumerate(CALLS.items()):
-        found = []
+        found = {"spike": [], "log-concave": [], "gaussian": []}
         for seed in seeds:
             rng = np.random.default_rng([seed, case])
             effects = draw(rng)
-            matrix, design = simulate_matrix(effects, rng)
-            for prior in "spike", "log-concave", "gaussian":
-                hits = in_order(td.plates(matrix, design, prior=prior), matrix)
-                called, covered = hits.bfdr <= 0.1, (hits.lower <= effects) & (effects <= hits.upper)
-                found.append((prior, called.sum(), (called & (effects <= 0)).sum(), covered.mean()))
-        means = pd.DataFrame(found, columns=["prior", "calls", "false", "covered"]).groupby("prior", sort=False).mean()
-        rows = (
-            f"{p} {m.calls:.1f} calls, {m.false / max(m.calls, 1e-9):.0%} false, {m.covered:.0%} covered"
-            for p, m in means.iterrows()
-        )
-        print(f"{name}:", "; ".join(rows), flush=True)
+            data = simulate_matrix(effects, rng)
+            for prior, tallies in found.items():
+                tallies.append(tally(td.plates(*data, prior=prior), effects))
+        print(f"{name}:", "; ".join(f"{prior} {described(tallies)}" for prior, tallies in found.items()), flush=True)
+
+
+def wells(folder, seeds):
+    for case, (name, (replicates, baseline, failed)) in enumerate(WELLS.items()):
+        found = {0.2: [], 0: []}
+        for seed, (active, tallies) in product(seeds, found.items()):
+            rng = np.random.default_rng([seed, case])
+            effects = rng.gamma(0.5, 0.75, N) * (rng.random(N) < active)
+            table = simulate_wells(effects, rng, replicates=replicates, positive_effect=0.5)
+            table["value"] *= np.where(rng.random(len(table)) < failed, 0.1, 1)
+            result = td.plates(table if baseline else table[table.role == "sample"], baseline=baseline)
+            tallies.append(tally(result, effects - 0.5 * (baseline == "positive")))
+        print(f"{name}:", "; ".join(f"{p:.0%} active {described(found[p])}" for p in found), flush=True)
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (screen, recovery, roc, calls)}
+    parts = {part.__name__: part for part in (screen, recovery, roc, calls, wells)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--seeds", type=int, default=20)

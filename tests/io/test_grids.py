@@ -26,6 +26,19 @@ def test_grid_is_read_however_it_was_saved(tmp_path, text):
     np.testing.assert_array_equal(grid.cells, [1.5, 2, 3, 4, 5, 6, 7, 8, np.nan, 10, 11, 12])
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        GRID.replace("\n", "\n\n"),
+        GRID.replace(",1,2,3,4,5,6", ",1.0,2.0,3.0,4.0,5.0,6.0"),
+        GRID.replace("6\nB", "6,450\nB").replace("12", "12,450"),
+        GRID.replace("6\nA", "6,mean\nA").replace("6\nB", "6,3.6\nB").replace("12", "12,9.6"),
+    ],
+)
+def test_blank_rows_and_what_plate_readers_add_change_nothing(tmp_path, text):
+    np.testing.assert_array_equal(read(tmp_path, text)[0].cells, read(tmp_path, GRID)[0].cells)
+
+
 def test_grids_may_lie_side_by_side_and_cover_part_of_a_plate(tmp_path):
     left, right = read(tmp_path, "x,1,2,3,4,5,6,,y,2,3,4,5,6,7\nB,1,1,1,1,1,1,,B,2,2,2,2,2,2\n")
     assert (left.titles[0], right.titles[0], right.wells[0], right.cells.sum()) == ("x", "y", "B2", 12)
@@ -36,7 +49,8 @@ def test_grids_may_lie_side_by_side_and_cover_part_of_a_plate(tmp_path):
     [
         ("11", "OVRFLW", "row 4, well B5: 'OVRFLW' is not a number"),
         ("B,", "C,", "row 4: the grid's row letters are out of order"),
-        ("\nB,", "\n\nB,", "row 5: the grid's row letters are out of order"),
+        (",6\nB,7,8,,10,11,12", ",6,7\nB,7,8,,10,11,12,13", "row 4 is longer than"),
+        ("first", ",1,x,3,4,5,6\nA,1,1,1,1,1,1\nB,1,1,1,1,1,1", "row 2: this grid has no row of column numbers"),
         (",11,12", "", "row 4 is shorter than"),
         (",12", ",12,13", "row 4 is longer than"),
         (",6\nA", ",6,8\nA", "column numbers are out of order"),

@@ -3,11 +3,13 @@
 import csv
 import hashlib
 import io
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -24,6 +26,8 @@ MAX_CHARACTERS = 64 << 20
 ROW_LETTERS = (*"ABCDEFGHIJKLMNOPQRSTUVWXYZ", "AA", "AB", "AC", "AD", "AE", "AF")
 _FEWEST_COLUMNS, _MOST_COLUMNS = 6, 48
 _TITLE_ROWS = 60  # plate readers put their settings between a title and its grid
+_NEIGHBOURS = set(pairwise(ROW_LETTERS))
+_Row: TypeAlias = tuple[int, list[str]]  # its number in the file, and its cells
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +63,8 @@ def read_grids(path: Path, *, numbers: bool) -> list[Grid]:
                 rows = [[cell.strip() for cell in row] for row in csv.reader(io.StringIO(text), delimiter=separator)]
             except csv.Error:  # with the wrong separator, a whole row is one overlong cell
                 continue
-            found = list(_grids(rows, source, (sheet, path.name.split(".")[0]), reader if numbers else None))
+            filled = [(number, row) for number, row in enumerate(rows, 1) if any(row)]
+            found = list(_grids(filled, source, (sheet, path.name.split(".")[0]), reader if numbers else None))
             grids += found
             if found:
                 break
@@ -92,70 +97,85 @@ def _sheet_texts(path: Path) -> dict[str, str]:
     return texts
 
 
-def _grids(rows: list[list[str]], source: str, names: tuple[str, ...], reader: NumberReader | None) -> Iterator[Grid]:
+def _grids(rows: list[_Row], source: str, names: tuple[str, ...], reader: NumberReader | None) -> Iterator[Grid]:
+    """`rows` has no blank ones."""
     above = 0  # the first row below the last grid
-    for top, (header, below) in enumerate(pairwise(rows)):
+    taken: dict[int, set[int]] = {}
+    for top, ((_, header), (_, below)) in enumerate(pairwise(rows)):
         end, margin = above, 0
         for left in range(min(len(header) - _FEWEST_COLUMNS, len(below))):
-            columns = (
-                _count_up(header[left + 1 : left + 1 + _MOST_COLUMNS]) if below[left].upper() in ROW_LETTERS else []
-            )
-            if len(columns) < _FEWEST_COLUMNS:
+            if below[left].upper() not in ROW_LETTERS:
+                continue
+            if len(columns := _count_up(header[left + 1 : left + 1 + _MOST_COLUMNS])) < _FEWEST_COLUMNS:
                 continue
             span = slice(left, left + 1 + len(columns))
-            body = _body(rows, top, span, source)
+            body = _body(rows[top : top + 2 + len(ROW_LETTERS)], span, source)
             end = top + 1 + len(body)
+            for number, _ in body:
+                taken.setdefault(number, set()).update(range(span.start, span.stop))
             titles = [
-                " ".join(filter(None, row[margin : span.stop]))
-                for row in rows[max(above, top - _TITLE_ROWS) : top][::-1]
+                " ".join(filter(None, row[margin : span.stop])) for _, row in rows[max(above, top - _TITLE_ROWS) : top]
             ]
             margin = span.stop
-            wells = np.array([f"{row[0].upper()}{column}" for row in body for column in columns], object)
-            numbers = np.repeat(np.arange(top + 2, end + 1), len(columns))
+            wells = np.array([f"{row[0].upper()}{column}" for _, row in body for column in columns], object)
+            numbers = np.repeat([number for number, _ in body], len(columns))
 
             def place(index: int, wells: np.ndarray = wells, numbers: np.ndarray = numbers) -> str:
                 return f"{source}, row {numbers[index]}, well {wells[index]}"
 
-            cells = pa.array([cell for row in body for cell in row[1:]], pa.string())
+            cells = pa.array([cell for _, row in body for cell in row[1:]], pa.string())
             values = reader.convert(cells, place) if reader else _text(cells, place)
-            yield Grid(source, tuple(filter(None, [header[left], *titles, *names])), wells, numbers, values)
+            yield Grid(source, tuple(filter(None, [header[left], *titles[::-1], *names])), wells, numbers, values)
         above = end
+    if taken:
+        _check_none_lost(rows, taken, source)
 
 
-def _body(rows: list[list[str]], top: int, span: slice, source: str) -> list[list[str]]:
-    """The rows of the grid below the header at `top`, each with its letter first. No row or column may be lost."""
-    header, body = rows[top][span], []
-    after_header, after_first = ("".join(row[span.stop : span.stop + 1]) for row in rows[top : top + 2])
-    if after_header.isdecimal() and after_first.upper() not in ROW_LETTERS:
-        raise InputError(f"{source}, row {top + 1}: the grid's column numbers are out of order. Correct them.")
-    first = ROW_LETTERS.index(rows[top + 1][span.start].upper())
-    for number, row in enumerate(rows[top + 1 : top + 3 + len(ROW_LETTERS)], top + 2):
-        if not any(cells := row[span]):
-            continue
-        letter = cells[0].upper()
-        expected = number == top + 2 + len(body) and (letter,) == ROW_LETTERS[first + len(body) :][:1]
-        if letter not in ROW_LETTERS or (not expected and (cells[1:] == header[1:] or not any(cells[1:]))):
+def _body(rows: list[_Row], span: slice, source: str) -> list[_Row]:
+    """The rows of the grid whose header is the first of `rows`, each with its letter first. No cell may be lost."""
+    header, first = rows[0][1][span], ROW_LETTERS.index(rows[1][1][span.start].upper())
+    after = ["".join(row[span.stop : span.stop + 1]) for _, row in rows]
+    if _count_up(after[:1]) and after[1].upper() not in ROW_LETTERS:
+        raise InputError(f"{source}, row {rows[0][0]}: the grid's column numbers are out of order. Correct them.")
+    body: list[_Row] = []
+    for (number, row), beyond in zip(rows[1:], after[1:], strict=True):
+        cells = row[span]
+        letter = "".join(cells[:1]).upper()
+        expected = (letter,) == ROW_LETTERS[first + len(body) :][:1]
+        is_header = _count_up(cells[1:]) == _count_up(header[1:])
+        if letter not in ROW_LETTERS or (not expected and (is_header or not any(cells[1:]))):
             break  # the next grid's title or header
         if not expected:
+            raise InputError(f"{source}, row {number}: the grid's row letters are out of order. Correct them.")
+        # Some plate readers put one wavelength after every row, and a column may be named, such as for the rows' means.
+        unnamed = beyond != after[1] and not after[0] and beyond.upper() not in ROW_LETTERS
+        if len(cells) < len(header) or unnamed:
             raise InputError(
-                f"{source}, row {number}: the grid's row letters are out of order, or a blank row parts them. Mend it."
+                f"{source}, row {number} is {'shorter' if len(cells) < len(header) else 'longer'} than the grid's "
+                "row of column numbers. Give every row one cell for each number."
             )
-        # Some plate readers put a wavelength after every row.
-        excess = len(cells) - len(header) + any(row[span.stop : span.stop + 1]) - bool(after_first)
-        if excess or len(cells) < len(header):
-            raise InputError(
-                f"{source}, row {number} is {'longer' if excess > 0 else 'shorter'} than the grid's other rows. "
-                "Give it one cell for each column."
-            )
-        body.append(cells)
+        body.append((number, cells))
     return body
+
+
+def _check_none_lost(rows: list[_Row], taken: dict[int, set[int]], source: str) -> None:
+    """Refuse lettered rows that belong to no grid. `taken` has the places of the grids' cells, by row number."""
+    for (number, row), (_, below) in pairwise(rows):
+        for left in set(range(min(len(row), len(below)) - _FEWEST_COLUMNS)) - taken.get(number, set()):
+            lettered = (row[left].upper(), below[left].upper()) in _NEIGHBOURS
+            if lettered and sum(map(bool, row[left + 1 : left + 1 + _MOST_COLUMNS])) >= _FEWEST_COLUMNS:
+                raise InputError(
+                    f"{source}, row {number}: this grid has no row of column numbers directly above it. "
+                    "Add or correct that row, as in 1, 2, 3."
+                )
 
 
 def _count_up(cells: list[str]) -> list[int]:
     """The consecutive whole numbers that `cells` starts with."""
     numbers: list[int] = []
     for cell in cells:
-        if not (cell.isdecimal() and len(cell) < 3) or numbers[-1:] not in ([], [int(cell) - 1]):
+        found = re.fullmatch(r"([0-9]{1,2})([.,]0+)?", cell)
+        if not found or numbers[-1:] not in ([], [int(found[1]) - 1]):
             break
-        numbers.append(int(cell))
+        numbers.append(int(found[1]))
     return numbers

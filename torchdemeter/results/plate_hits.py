@@ -98,7 +98,9 @@ STORE = Hdf5Format(
     1,
     "hits.h5: the tables of an arrayed screen's results, a dataset for each column.",
     (
-        Dataset("about", "text", (), "JSON: what the effect means, the settings, priors, offsets, inputs and notes."),
+        Dataset(
+            "about", "text", (), "JSON: what the effect means, the settings, fitted priors, offsets, inputs, notes."
+        ),
         *(
             Dataset(f"{table}/{column.name}", column.kind, (table,), column.meaning)
             for table, layout in TABLES.items()

@@ -49,7 +49,6 @@ def log_concave_weights(likelihoods: Tensor, centre: float, width: float) -> Ten
     """
     from scipy.optimize import minimize  # a third of a second, which other users of this module need not wait
 
-    likelihoods = likelihoods.double()
     place = torch.arange(likelihoods.shape[1], dtype=torch.float64) - centre
     knots = place[1:-1, None]
     # A concave function is a slope less hinges. Scaling each by its spread keeps the search well conditioned.
@@ -59,10 +58,10 @@ def log_concave_weights(likelihoods: Tensor, centre: float, width: float) -> Ten
     shapes = shapes / scale[:, None]
 
     def loss(terms: Any) -> tuple[float, Any]:
-        weights = (torch.from_numpy(terms) @ shapes).softmax(0).clamp_min(1e-100)
-        total = likelihoods @ weights
+        weights = (torch.from_numpy(terms) @ shapes).softmax(0).clamp_min(1e-20)
+        total = likelihoods @ weights.to(likelihoods.dtype)
         gain = total.reciprocal() @ likelihoods / len(total)
-        return -float(total.log().mean()), (shapes @ (weights - reweighted(weights, gain, 0.0))).numpy()
+        return -float(total.double().log().mean()), (shapes @ (weights - reweighted(weights, gain, 0.0))).numpy()
 
     start = torch.cat([scale[:1] * 0, scale[1:] / width**2]).numpy()
     bounds = [(None, None)] + [(0, None)] * len(knots)

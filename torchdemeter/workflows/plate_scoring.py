@@ -49,7 +49,10 @@ def score(screen: Screen, settings: Settings, baseline: Baseline | None, fdr: fl
         record.note("Without replicates, the noise is learned from the control wells.", controls["reagent"].unique())
     fit = fit_priors(values, terms, settings, baseline if baseline in ("mean", "mode") else "zero", error)
 
-    meaning, call = _in_words(screen, settings, baseline)
+    edge = fit.hypothesis.edge - fit.baseline + 0.0
+    if not np.isclose(edge, settings.sign * settings.threshold, atol=0):
+        record.note("Inactive reagents lie just past the baseline, so a hit must pass them too.", [f"{edge:.3g}"])
+    meaning, call = _in_words(screen, settings, baseline, edge)
     hits = reagents.assign(**fit.posterior(values), n_values=(~np.isnan(values)).sum(1))
     hits["bfdr"] = bayesian_fdr(hits["lfdr"].to_numpy())
     hits["call"] = np.where(hits["bfdr"] <= fdr, call, "")
@@ -67,6 +70,7 @@ def score(screen: Screen, settings: Settings, baseline: Baseline | None, fdr: fl
         "log_likelihood": float(hits["log_likelihood"].sum()),
         "offsets": dict(zip(design.samples, offsets.tolist(), strict=True)),
         "baseline_sd": fit.hypothesis.error,
+        "edge": edge,
     }
     tables = (hits, HITS), (controls, CONTROLS), (screen.quality, QUALITY), (readings, WELLS)
     return PlateHits(*(conformed(*table) for table in tables), about=about | record.as_json())  # type: ignore[misc]
@@ -88,7 +92,7 @@ def _check_values(screen: Screen, values: np.ndarray, known: np.ndarray, setting
     if known.sum() < fewest:
         raise InputError(
             f"{screen.source} has {known.sum()} reagents with a value in every condition, and priors are learned from "
-            f"{FEWEST_REAGENTS} or more. Check the map and the design, or fix them with --effect-prior and --noise-prior."
+            f"{FEWEST_REAGENTS} or more. Check the map and the design, or give --effect-prior and --noise-prior."
         )
     seen: dict[bytes, str] = {}
     for name, column in zip(screen.design.samples, values.T, strict=True):
@@ -150,7 +154,7 @@ def _control_noise(screen: Screen, terms: Terms, controls: pd.DataFrame, values:
     return noise_from_controls(groups, terms)
 
 
-def _in_words(screen: Screen, settings: Settings, baseline: Baseline) -> tuple[str, str]:
+def _in_words(screen: Screen, settings: Settings, baseline: Baseline, edge: float) -> tuple[str, str]:
     """What the effect and the lfdr mean, and what a hit does."""
     against = _AGAINST.get(baseline, "zero" if screen.design.offsets is None else "the design's offsets")
     if conditions := screen.design.conditions:
@@ -163,7 +167,7 @@ def _in_words(screen: Screen, settings: Settings, baseline: Baseline) -> tuple[s
         effect = f"The effect is {against} minus the reagent, in {screen.unit}."
         positive = "lowers the signal, which in a viability screen means that it kills"
         calls = "lowers the signal", "raises the signal"
-    null = f"<= {settings.threshold:g}" if settings.sign > 0 else f">= {0 - settings.threshold:g}"
+    null = f"{'<=' if settings.sign > 0 else '>='} {edge:.3g}"
     meaning = f"{effect}\nA positive effect means that the reagent {positive}.\nlfdr is P(effect {null})."
     return meaning, f"{calls[settings.sign < 0]}, relative to {against}"
 

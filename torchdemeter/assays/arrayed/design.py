@@ -93,6 +93,8 @@ def read_sheet(source: Source, nuisance: Sequence[str], record: Record) -> Sheet
             del rows[name]
         elif blank.any():
             raise InputError(f"{table.place(blank.argmax())}: the {name} is missing. Fill it in.")
+    if "treatment" not in rows:
+        record.note("No treatment is given, so all samples are taken for one condition.", [table.source])
     if (twice := rows["sample"].duplicated()).any():
         index = twice.argmax()
         raise InputError(f"{table.place(index)}: sample {rows['sample'][index]!r} is given twice. Give each one row.")

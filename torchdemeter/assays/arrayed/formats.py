@@ -67,7 +67,7 @@ _ROLE = _optional(
 )
 _CONTENTS = _REAGENT, _GENE, _ROLE
 _FLAG = _optional(
-    "flag", "Anything but blank, no, false, 0 or ok leaves the well out.", "flagged", "exclude", "excluded"
+    "flag", "Anything but blank, no, false, 0, ok or the like leaves the well out.", "flagged", "exclude", "excluded"
 )
 _SAMPLE = _optional("sample", "The sample's name in the design.", "sample id", "sample name")
 _TREATMENT = _optional("treatment", "The condition, such as treated or untreated.", "condition")
@@ -101,7 +101,7 @@ MATRIX = TableFormat(
 WIDE = TableFormat(
     "plates-wide",
     "One row for each well of the library.",
-    (_optional("label", "Ignored: a first column that is none of the others."), _PLATE, *_POSITION, *_CONTENTS, _FLAG),
+    (*_POSITION, _PLATE, *_CONTENTS, _FLAG),
     "a reading for each sample",
 )
 LONG = TableFormat(

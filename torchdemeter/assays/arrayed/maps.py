@@ -16,7 +16,7 @@ from torchdemeter.io.tables import Source, read_table
 
 CONTENTS = "reagent", "gene", "role"
 _NO_ID = "", "NA", "N/A", "#N/A", "NaN", "nan", "-"
-_NOT_FLAGGED = "", "no", "n", "false", "f", "0", "ok"
+_NOT_FLAGGED = *map(str.casefold, _NO_ID), "no", "n", "none", "false", "f", "0", "ok", "good", "pass", "valid"
 
 
 def apply_map(readings: pd.DataFrame, source: Source, record: Record) -> pd.DataFrame:
@@ -107,10 +107,10 @@ def flagged_wells(readings: pd.DataFrame, sources: Sequence[Source], record: Rec
     """Which readings are flagged, by their own column or by a list."""
     flagged = np.zeros(len(readings), bool)
     if "flag" in readings:
-        flagged |= each(lambda flag: flag.casefold() not in (*_NOT_FLAGGED, "na"), readings["flag"]).astype(bool)
+        flagged |= each(lambda flag: plate_name(flag).casefold() not in _NOT_FLAGGED, readings["flag"]).astype(bool)
     by_well = readings.groupby("well").indices
     columns = {
-        name: readings[name].to_numpy(object)
+        name: each(plate_name, readings[name])
         for name in ("plate", "sample", "written", "replicate", "assay", "channel")
         if name in readings
     }
@@ -128,11 +128,7 @@ def flagged_wells(readings: pd.DataFrame, sources: Sequence[Source], record: Rec
             for name, kinds in stands_for.items():
                 wanted = table.columns[name][index] if name in table.columns else ""
                 if wanted and kinds[0] in columns:
-                    matches = (
-                        rows[np.isin(columns[kind][rows], [wanted, plate_name(wanted)])]
-                        for kind in kinds
-                        if kind in columns
-                    )
+                    matches = (rows[columns[kind][rows] == plate_name(wanted)] for kind in kinds if kind in columns)
                     rows = next((found for found in matches if len(found)), rows[:0])
             flagged[rows] = True
             unmatched += [] if len(rows) else [f"{table.place(index)} (well {NAMES[well]})"]

@@ -5,6 +5,7 @@ The rows have `source`, `row`, `well` and `value`, and whichever of a long table
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -36,8 +37,9 @@ def read_by_sample(source: Source, layout: TableFormat, sheet: Sheet, record: Re
     return table
 
 
-def read_wide(source: Source, sheet: Sheet, record: Record) -> pd.DataFrame:
-    table = read_by_sample(source, WIDE, sheet, record)
+def read_wide(source: Source, sheet: Sheet, record: Record, *, has_well: bool) -> pd.DataFrame:
+    # The reader takes a table's first column for the format's first, unless a header names that.
+    table = read_by_sample(source, WIDE if has_well else replace(WIDE, columns=WIDE.columns[1:]), sheet, record)
     _check_count(table.cells.size, table.source)
     wells = _rows(table)
     samples = zip(table.cell_names, table.cells, strict=True)
@@ -148,6 +150,11 @@ def assign_samples(
         )
     readings["plate"] = each(plate_name, readings["plate"])
     _check_unique(readings)
+    lacking = readings.groupby(["sample", "plate"]).size().unstack().isna().stack()
+    record.note(
+        "Plates that other samples have are missing.",
+        (f"plate {plate} of sample {sample}" for sample, plate in lacking.index[lacking]),
+    )
     return readings, Sheet(sheet.source, rows)
 
 
@@ -168,7 +175,7 @@ def _check_count(count: int, source: str) -> None:
 
 
 def _rows(table: Table) -> pd.DataFrame:
-    columns = {name: values for name, values in table.columns.items() if name not in ("label", "column")}
+    columns = {name: values for name, values in table.columns.items() if name != "column"}
     return pd.DataFrame(columns | {"source": table.source, "row": table.rows, "well": wells_in(table)})
 
 

@@ -42,9 +42,7 @@ class Reading:
 class Screen:
     source: str
     design: Design
-    wells: (
-        pd.DataFrame
-    )  # sample, plate, well, reagent, gene, role, reading, flagged and normalised; no plates in a matrix
+    wells: pd.DataFrame  # sample, plate, well, reagent, gene, role, reading, flagged and normalised
     quality: pd.DataFrame | None  # None for a matrix
     unit: str
     normalisation: str
@@ -70,12 +68,9 @@ class Screen:
     def _by_sample(self, wells: pd.DataFrame, key: list[str]) -> tuple[pd.DataFrame, np.ndarray]:
         row, width = wells.groupby(key, sort=False).ngroup().to_numpy(), len(self.design.samples)
         labels = wells[["reagent", "gene", "role", "plate", "well"]].iloc[np.unique(row, return_index=True)[1]]
-        means = (
-            wells["normalised"].groupby(row * width + pd.Index(self.design.samples).get_indexer(wells["sample"])).mean()
-        )
-        return labels.reset_index(drop=True), means.reindex(range(len(labels) * width)).to_numpy(float).reshape(
-            -1, width
-        )
+        cell = row * width + pd.Index(self.design.samples).get_indexer(wells["sample"])
+        means = wells["normalised"].groupby(cell).mean().reindex(range(len(labels) * width))
+        return labels.reset_index(drop=True), means.to_numpy(float).reshape(-1, width)
 
 
 def read_screen(table: Source, design: Source | None, how: Reading, default: Method, record: Record) -> Screen:
@@ -106,7 +101,7 @@ def read_screen(table: Source, design: Source | None, how: Reading, default: Met
     elif sheet is None:
         raise InputError(f"{path or 'The table'} needs a design, which says what its samples are. Give --design.")
     elif has_wells:
-        rows = readings.read_wide(table, sheet, record)
+        rows = readings.read_wide(table, sheet, record, has_well="well" in found)
     elif path and (grids := read_grids(path, numbers=True)):
         rows = readings.titled_grids(path, grids, sheet, record)
     else:
@@ -126,7 +121,7 @@ def read_screen(table: Source, design: Source | None, how: Reading, default: Met
         first = rows[wrong].iloc[0]
         raise InputError(f"{describe(first)}: {_complaint(first['value'])}")
     checked = make_design(sheet, how.nuisance, how.untreated)
-    _check_reagents(rows, name)
+    _check_reagents(rows, name if how.map is None else f"{name}, with its map,")
     rows["value"] = np.log2(rows["value"]) if log else rows["value"]
     rows["normalised"] = normalise(rows, method, record)
     unit = "B-score" if method == "bscore" else "log2" if log else "the table's units"
@@ -171,7 +166,10 @@ def _read_matrix(source: Source, sheet: Sheet, how: Reading, record: Record) -> 
 def _check_reagents(rows: pd.DataFrame, source: str) -> None:
     count = rows["reagent"][rows["role"] == "sample"].nunique()
     if not count:
-        raise InputError(f"{source} has no wells of reagents. Give them an id, and the role 'sample' or none.")
+        cause = "their ids are blank" if (rows["role"] == "empty").mean() > 0.5 else "their roles are those of controls"
+        raise InputError(
+            f"{source} has no wells of reagents, since {cause}. Give them an id, and the role 'sample' or none."
+        )
     if count > MAX_REAGENTS:
         raise InputError(f"{source} has {count:,} reagents, and the limit is {MAX_REAGENTS:,}. Split the screen.")
 

@@ -1,6 +1,7 @@
 """The names of wells and plates, and the roles of wells."""
 
 import re
+import unicodedata
 from collections.abc import Callable
 
 import numpy as np
@@ -14,7 +15,7 @@ COLUMNS = 48  # a well's number is its row times this, plus its column, both cou
 ONLY_PLATE = "1"
 NAMES = np.array([f"{letter}{column + 1:02}" for letter in ROW_LETTERS for column in range(COLUMNS)], object)
 _ROLES = {
-    "sample": ("", "sample", "samples", "library", "test", "sirna", "compound", "experimental", "no", "na"),
+    "sample": ("", "sample", "samples", "library", "test", "sirna", "compound", "experimental", "no", "false", "na"),
     "positive": ("pos", "positive", "positivecontrol", "poscontrol", "posctrl", "poscon", "pc"),
     "negative": (
         "neg",
@@ -35,7 +36,7 @@ _ROLE_OF = {word: role for role, words in _ROLES.items() for word in words}
 
 def word(label: str) -> str:
     """A label without its case and punctuation."""
-    return re.sub(r"[\W_]+", "", label.casefold())
+    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", label).casefold())
 
 
 def each(function: Callable[[str], object], labels: np.ndarray | pd.Series) -> np.ndarray:

@@ -66,7 +66,9 @@ class Reagents:
         self.rows = np.split(np.argsort(pattern.ravel(), kind="stable"), np.cumsum(np.bincount(pattern.ravel()))[:-1])
         self._present = present[first]
         self._blocks = [values[rows][:, present[rows[0]]] for rows in self.rows]
-        self._intercept = terms.has_intercept * INTERCEPT_VARIANCE * max(1.0, np.nanmean(values**2))
+        # In other units it stays vague, but not so vague that rounding hides the other variances.
+        size = np.nanmean(values**2)
+        self._intercept = terms.has_intercept * INTERCEPT_VARIANCE * np.clip(1.0, size, 100 * size)
 
     def nodes(self, noise: NoisePrior, effect: float) -> np.ndarray:
         """Precisions that span every reagent's posterior, even if its effect is held near `effect`."""

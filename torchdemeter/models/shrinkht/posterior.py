@@ -39,6 +39,7 @@ def summarise(
     log_weights, centres, spreads = (torch.from_numpy(array).float() for array in arrays)
     spikes, null_spikes = torch.from_numpy(sds == 0), (hypothesis.sign * centres <= 0).float()
     errors = hypothesis.error**2 + hypothesis.spike_error**2 * (torch.arange(len(means)) == 0)
+    narrow = sds.min() > 0 and sds.max() < np.median(evidence.at(noise)[1]) / 3
     table = np.empty((len(COLUMNS), len(evidence)))
     for rows, gap, precision, joint in joint_blocks(evidence, noise, means, sds):
         flat = joint.add_(log_weights).flatten(1)
@@ -58,7 +59,8 @@ def summarise(
         parameters = (node_share * others[rows] + within * leverage[rows]).sum(1)
         spread += errors
         sd = (sd**2 + shares.sum(1) @ errors).sqrt()
-        lower, upper = _interval(shares.flatten(1), centre.flatten(1), spread.flatten(1), mean, sd)
+        parts = _over_nodes(shares, centre, spread) if narrow else (shares, centre, spread)
+        lower, upper = _interval(mean, sd, *(part.flatten(1) for part in parts))
         lfdr = null.mul_(shares).sum((1, 2)).clamp_max(1)
         table[:, rows] = torch.stack([mean, sd, lower, upper, lfdr, parameters, flat.amax(1) + total.log()]).numpy()
     columns = dict(zip(COLUMNS, table, strict=True))
@@ -69,7 +71,14 @@ def summarise(
     return columns
 
 
-def _interval(shares: Tensor, centre: Tensor, spread: Tensor, mean: Tensor, sd: Tensor) -> list[Tensor]:
+def _over_nodes(shares: Tensor, centre: Tensor, spread: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """One normal for each component, whose posterior hardly depends on the noise if it is much narrower than that."""
+    share = shares.sum(1)
+    middle = (shares * centre).sum(1) / share
+    return share, middle, (centre - middle[:, None]).square_().add_(spread).mul_(shares).sum(1) / share
+
+
+def _interval(mean: Tensor, sd: Tensor, shares: Tensor, centre: Tensor, spread: Tensor) -> list[Tensor]:
     """Quantiles of mixtures [rows, components], by bisection, which a spike's jump does not upset."""
     large = shares > _NEGLIGIBLE
     width = int(large.sum(1).max())
