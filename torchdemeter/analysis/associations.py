@@ -61,7 +61,8 @@ def associate(
         known = {name: pairs.between(features) for name, pairs in related.items()}
         own = scores.index.pairs(features.ids, features.symbols)
         known["self"] = pd.DataFrame(own.T, columns=["row", "column"])
-        rows, columns = np.unique(np.concatenate([[rows, columns], own], axis=1), axis=1)
+        tied = _tied(np.stack([rows, columns]), pd.concat(known.values()), features)
+        rows, columns = np.unique(np.concatenate([[rows, columns], own, tied], axis=1), axis=1)
         table = pair_table(left, right, rows, columns, min_lines).reset_index(drop=True)
         for name in RELATIONS:
             table[name] = np.isin(_keys(table, features), _keys(known[name], features) if name in known else [])
@@ -76,6 +77,13 @@ def associate(
     table["fdr"] = listed_fdr(table.p_value.to_numpy(), tested)
     table["biomarker_class"] = np.where(table["rank"] == 1, biomarker_class(table), "")
     return in_format(ASSOCIATIONS, table.join(scores.labels(table.row.to_numpy())))
+
+
+def _tied(found: np.ndarray, related: pd.DataFrame, features: Matrix) -> np.ndarray:
+    """[2, pairs]: the `related` features that equal one that was `found`, and so may have lost to it by chance."""
+    kinds = pd.factorize(np.array([hash(row.tobytes()) for row in features.values], np.int64))[0]
+    rows, columns = pairs = related[["row", "column"]].to_numpy(np.intp).T
+    return pairs[:, np.isin(rows * len(kinds) + kinds[columns], found[0] * len(kinds) + kinds[found[1]])]
 
 
 def _keys(pairs: pd.DataFrame, features: Matrix) -> np.ndarray:

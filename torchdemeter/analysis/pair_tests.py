@@ -33,13 +33,14 @@ class Side:
 
 
 def pair_table(left: Side, right: Side, rows: np.ndarray, columns: np.ndarray, min_lines: int) -> pd.DataFrame:
-    """`row`, `column`, `correlation`, `slope`, `n_lines`, `p_value` and `evidence` of the pairs that can be tested."""
+    """For the pairs that can be tested: `row`, `column`, `paired`'s columns, `tested`, `p_value` and `evidence`."""
     (some_rows, row_places), (some_columns, column_places) = (
         np.unique(s, return_inverse=True) for s in (rows, columns)
     )
     table = paired(left.reported(some_rows), right.reported(some_columns), row_places, column_places)
     tested, count = paired(left.tested, right.tested, rows, columns).correlation.to_numpy(), table.n_lines.to_numpy()
-    table = table.assign(row=rows, column=columns, p_value=p_value(tested, count), evidence=evidence(tested, count))
+    table = table.assign(row=rows, column=columns, tested=tested)
+    table = table.assign(p_value=p_value(tested, count), evidence=evidence(tested, count))
     return table[(count >= min_lines) & table.p_value.notna() & table.correlation.notna()]
 
 

@@ -31,7 +31,12 @@ PARTNERS = TableFormat(
 EDGES = TableFormat(
     "codependency-edges",
     "The edges of the network around one gene.",
-    (*_PAIR_COLUMNS, Column("z", "float", "The correlation, in SDs from the mean of all pairs."), _SHARED),
+    (
+        *_PAIR_COLUMNS,
+        *TEST_COLUMNS[:2],
+        Column("z", "float", "The strength of the tested correlation, in SDs above the mean of all pairs."),
+        _SHARED,
+    ),
 )
 NODES = TableFormat(
     "codependency-nodes",
@@ -62,8 +67,8 @@ class PartnerSearch:
         first, second = np.triu_indices(len(genes), 1)
         edges = pair_table(self._side, self._side, genes[first], genes[second], self._min_lines)
         centre, spread = self._background()
-        edges = edges.assign(z=(edges.correlation - centre) / spread)
-        edges = edges[edges.z.abs() > NETWORK_Z].reset_index(drop=True)
+        edges = edges.assign(z=(_strength(edges.tested, edges.n_lines) - centre) / spread)
+        edges = edges[edges.z > NETWORK_Z].reset_index(drop=True)
         genes = genes[np.isin(genes, [gene, *edges.row, *edges.column])]
         nodes = self._scores.labels(genes).assign(average_effect=self._scores.take(genes).means())
         return Network(in_format(NODES, nodes), in_format(EDGES, self._labelled(edges)))
@@ -76,10 +81,10 @@ class PartnerSearch:
         return ranked(table.assign(row=rows[table.index], fdr=listed_fdr(table.p_value.to_numpy(), tested)))
 
     def _background(self) -> tuple[float, float]:
-        """The mean and SD of the correlations of all pairs, from a fixed sample of genes."""
-        sample = self._side.reported(np.random.default_rng(0).permutation(len(self._scores.ids))[:_BACKGROUND_GENES])
+        """The mean and SD of the strength of all pairs, from a fixed sample of genes."""
+        sample = self._side.tested[np.random.default_rng(0).permutation(len(self._scores.ids))[:_BACKGROUND_GENES]]
         correlation, count = correlate(sample, sample)
-        values = pd.Series(correlation[np.triu(count >= self._min_lines, 1)], dtype=float)
+        values = pd.Series(_strength(correlation, count)[np.triu(count >= self._min_lines, 1)], dtype=float)
         return values.mean(), values.std()
 
     def _labelled(self, table: pd.DataFrame) -> pd.DataFrame:
@@ -91,3 +96,8 @@ class PartnerSearch:
         both = scores.targets.merge(scores.targets.rename(columns={"gene": "partner"}))
         shared = both.groupby(["gene", "partner"]).size().rename("shared_hairpins").astype(float)
         return table.join(shared, on=["gene", "partner"]).fillna({"shared_hairpins": 0})
+
+
+def _strength(correlation: np.ndarray, count: np.ndarray) -> np.ndarray:
+    """The paper's magnitude of a correlation, scaled so that pairs with few shared lines do not stand out."""
+    return np.abs(correlation) * np.sqrt(count)

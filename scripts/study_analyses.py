@@ -1,0 +1,179 @@
+"""The figures of docs/analyses.md: p-values under the null, and the recovery of planted complexes and biomarkers.
+
+python -m scripts.study_analyses null [--scores MATRIX]
+python -m scripts.study_analyses planted [--seeds 1 2 3]
+"""
+
+import argparse
+from dataclasses import dataclass, replace
+from itertools import permutations
+
+import numpy as np
+import pandas as pd
+
+import torchdemeter as td
+from torchdemeter.analysis.baselines import baselines
+from torchdemeter.analysis.correlation import correlate, p_value
+from torchdemeter.analysis.matrices import Matrix, read_matrix
+from torchdemeter.analysis.pair_tests import Side
+from torchdemeter.io.records import Record
+from torchdemeter.library.joining import member_pairs
+from torchdemeter.models.demeter.shapes import SHAPES, invent_truth
+from torchdemeter.models.demeter.simulation import draw_batch
+
+COMPLEX_SIZE = 5
+CLASSES = {  # the kind of feature, the sign of its slope, and the kind of gene
+    "CYCLOPS": ("copy_number", 1, "essential"),
+    "oncogene expression": ("expression", -1, "neutral"),
+    "oncogene mutation": ("hotspot", -1, "neutral"),
+    "paralog loss": ("damaging", -1, "neutral"),
+    "interaction": ("expression", 1, "essential"),
+}
+
+
+@dataclass(frozen=True)
+class Planted:
+    screens: td.Screens
+    controls: dict[str, np.ndarray]
+    features: dict[str, pd.DataFrame]  # the arguments of `biomarkers`
+    complexes: set[tuple[str, str]]  # each pair of members, both ways round
+    biomarkers: pd.DataFrame  # gene, kind, feature and biomarker_class
+
+
+def plant(seed: int, genes: int = 2_000, lines: int = 150) -> Planted:
+    """Screens in two batches. In 1% of genes start complexes of essentials, and each class has 0.75% of genes."""
+    rng = np.random.default_rng(seed)
+    truth, kinds = invent_truth(replace(SHAPES["medium"], genes=genes, lines=lines), rng)
+    ids, effect = truth.library.genes, truth.gene_effect
+    free = {kind: list(rng.permutation(np.flatnonzero(kinds == kind))) for kind in ("essential", "neutral")}
+    complexes: set[tuple[str, str]] = set()
+    for _ in range(genes // 100):
+        members = [free["essential"].pop() for _ in range(COMPLEX_SIZE)]
+        mean, spread = effect[:, members].mean(axis=0), effect[:, members].std(axis=0)
+        shared = spread * rng.standard_normal((lines, 1))
+        effect[:, members] = mean + np.sqrt(0.6) * shared + np.sqrt(0.4) * (effect[:, members] - mean)
+        complexes.update(permutations(ids[members], 2))
+    values = {
+        "expression": rng.gamma(2, 1.5, effect.shape),
+        "copy_number": rng.normal(1, 0.2, effect.shape),
+        **{kind: 1.0 * (rng.random(effect.shape) < rng.beta(1, 30, genes)) for kind in ("damaging", "hotspot")},
+    }
+    rows = []
+    for name, (kind, sign, among) in CLASSES.items():
+        for _ in range(genes * 3 // 400):
+            gene = free[among].pop()
+            feature = free["neutral"].pop() if name in ("paralog loss", "interaction") else gene
+            if kind in ("damaging", "hotspot"):  # in 5% to 15% of lines, at a depth of 2 in fold-change units
+                values[kind][:, feature] = rng.permutation(lines) < rng.uniform(0.05, 0.15) * lines
+                slope = 2.0
+            else:
+                slope = 0.5 / values[kind][:, feature].std()
+            level = values[kind][:, feature]
+            effect[:, gene] += sign * slope * (level - np.median(level))
+            rows.append((ids[gene], kind, ids[feature], name))
+    biomarkers = pd.DataFrame(rows, columns=["gene", "kind", "feature", "biomarker_class"])
+    features = {kind: pd.DataFrame(matrix, truth.lines, ids) for kind, matrix in values.items()}
+    for option, name in (("paralogs", "paralog loss"), ("interactions", "interaction")):
+        features[option] = biomarkers.loc[biomarkers.biomarker_class == name, ["gene", "feature"]]
+    batches = []
+    for batch in range(len(truth.batches)):
+        columns, hairpins = truth.members(batch)
+        drawn = draw_batch(truth, batch, rng, 0.01)
+        batches.append(pd.DataFrame(drawn, truth.library.hairpins[hairpins], truth.lines[columns]))
+    targets = member_pairs(truth.library).set_axis(["Barcode Sequence", "Gene Symbol", "Gene ID"], axis=1)
+    marked = np.isin(ids, biomarkers.gene)
+    controls = {"positive": ids[truth.positive], "negative": ids[truth.negative & ~marked]}
+    return Planted(td.read_screens(batches, targets=targets), controls, features, complexes, biomarkers)
+
+
+def recovery(planted: Planted, scores: object, preset: str | None = None) -> dict[str, float]:
+    """Shares of what was planted that are found, and of the calls at FDR 0.1 that were not planted."""
+    partners = td.codependency(scores, preset=preset, keep_filtered=True).partners
+    real = np.array([pair in planted.complexes for pair in zip(partners.gene, partners.partner, strict=True)])
+    found = td.biomarkers(scores, preset=preset, keep_filtered=True, **planted.features).associations
+    found = found.merge(planted.biomarkers, "left", on=["gene", "kind", "feature"], suffixes=("", "_planted"))
+    true, called = found.biomarker_class_planted.notna(), found.fdr <= 0.1
+    return {
+        "members in the top 4": (real & (partners["rank"] < COMPLEX_SIZE)).sum() / len(planted.complexes),
+        "members at FDR 0.1": (real & (partners.fdr <= 0.1)).sum() / len(planted.complexes),
+        "false partners": (~real[partners.fdr <= 0.1]).mean(),
+        "first, in its class": (found.biomarker_class == found.biomarker_class_planted).sum() / len(planted.biomarkers),
+        "biomarkers at FDR 0.1": (true & called).sum() / len(planted.biomarkers),
+        "false biomarkers": (~true[called]).mean(),
+    }
+
+
+def gene_average(screens: td.Screens) -> pd.DataFrame:
+    average = baselines(screens, np.arange(len(screens.lines)))["gene_average"]
+    return pd.DataFrame(average.values, pd.Index(average.ids, name="gene"), average.lines)
+
+
+def study_planted(seeds: list[int]) -> pd.DataFrame:
+    rows = {}
+    for seed in seeds:
+        planted = plant(seed)
+        default, paper = (td.fit(planted.screens, **planted.controls, preset=name) for name in (None, "paper"))
+        average = gene_average(planted.screens)
+        rows["default", seed] = recovery(planted, default)
+        rows["paper fit", seed] = recovery(planted, paper)
+        rows["paper fit and test", seed] = recovery(planted, paper, "paper")
+        rows["gene average", seed] = recovery(planted, average)
+    return pd.DataFrame(rows).T.groupby(level=0, sort=False).mean()
+
+
+def null_scores(rng: np.random.Generator, genes: int, lines: int) -> Matrix:
+    """Independent genes with heavy tails, rare dependencies and a tenth missing, whose SDs are only roughly right."""
+    sd = rng.lognormal(-1.7, 0.3, lines) * rng.lognormal(0, 0.2, (genes, lines))
+    values = sd * rng.standard_t(5, sd.shape) + rng.normal(0, 0.1, sd.shape)
+    values -= 1.5 * (rng.random(sd.shape) < 0.02) * (rng.random((genes, 1)) < 0.2)
+    values[rng.random(sd.shape) < 0.1] = np.nan
+    ids = np.arange(genes).astype(str)
+    return Matrix("null", ids, ids, np.arange(lines).astype(str), values.astype(np.float32), sd.astype(np.float32))
+
+
+def null_p_values(scores: Matrix, paper: bool, rng: np.random.Generator) -> dict[str, np.ndarray]:
+    """Half of the genes against the other half with shuffled lines, and against features drawn at random."""
+    half, lines = len(scores.ids) // 2, len(scores.lines)
+    first, second = scores.take(slice(half)), scores.take(slice(half, None))
+    order = rng.permuted(np.tile(np.arange(lines), (len(second.ids), 1)), axis=1)
+    shuffled = (None if part is None else np.take_along_axis(part, order, 1) for part in (second.values, second.sd))
+    second = Matrix("null", second.ids, second.ids, second.lines, *shuffled)
+    genes = [Side.of_scores(part, None if part.sd is None else 1 / part.sd, paper) for part in (first, second)]
+    left = Side.of_scores(first, first.precision, paper)
+    carriers = rng.random((half, lines)).argsort(axis=1) < rng.integers(3, max(4, lines // 10), (half, 1))
+    sides = {
+        "gene": genes,
+        "expression": (left, Side.of_features(rng.gamma(0.5, 1, (half, lines)))),
+        "mutation": (left, Side.of_features(1.0 * carriers)),
+    }
+    found = {}
+    for name, (one, other) in sides.items():
+        correlation, count = correlate(one.tested, other.tested)
+        tested = (count >= 20) & ~np.isnan(correlation)
+        found[name] = p_value(correlation[tested].astype(float), count[tested])
+    return found
+
+
+def study_null(path: str | None) -> pd.DataFrame:
+    """The share of p-values under each level, as a multiple of that level."""
+    rng = np.random.default_rng(0)
+    scores = null_scores(rng, 6_000, 712) if path is None else read_matrix(path, "scores", Record())
+    scores = scores.take(rng.permutation(len(scores.ids))[:6_000])
+    rows = {
+        (name, "paper" if paper else "default"): {
+            level: (p < level).mean() / level for level in (0.5, 0.05, 1e-3, 1e-5)
+        }
+        for paper in (False, True)
+        for name, p in null_p_values(scores, paper, rng).items()
+    }
+    return pd.DataFrame(rows).T
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("study", choices=["null", "planted"])
+    parser.add_argument("--scores", help="a real matrix to shuffle, in place of simulated scores")
+    parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3])
+    arguments = parser.parse_args()
+    table = study_null(arguments.scores) if arguments.study == "null" else study_planted(arguments.seeds)
+    print(table.to_string(float_format="{:.2f}".format))
