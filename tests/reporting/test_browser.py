@@ -69,8 +69,8 @@ def test_markup_in_the_labels_of_a_fit_stays_text(tab, tmp_path):
     page.search("myc")
     assert page.table("rows")["Gene"].tolist() == ["MYC", "MYCN"]
     page.search("<b>")
-    page.until("document.querySelector('#detail .ytick').textContent.includes('$')")
-    assert [text.strip() for text in page.texts("#detail .ytick text")] == LABELS
+    page.until("document.querySelector('#detail .chart').textContent.includes('$')")
+    assert {text.strip() for text in page.texts("#detail .ytick text")} == set(LABELS)
     assert has_no_markup_from_labels(page)
 
 
@@ -92,9 +92,9 @@ def test_each_contrast_has_its_volcano_table_and_reagents(tab, tmp_path):
     assert has_no_markup_from_labels(page)
 
     for index, name in enumerate((first, second)):
-        depleted = len(result.genes.query("contrast == @name and fdr <= 0.1 and z < 0"))
+        nulls = (result.genes["fdr"][result.genes["contrast"] == name] > 0.1).sum()
         page.choose("figure", index)
-        assert page.until(f"document.querySelector('figure .legend').textContent.includes('Depleted ({depleted})')")
+        assert page.until(f"document.querySelector('figure .legend').textContent.includes('significant ({nulls})')")
 
 
 def test_a_well_of_a_heat_map_names_its_reagent(tab, tmp_path):

@@ -46,14 +46,15 @@ def test_noise_and_an_early_stop_are_cautions(tmp_path):
     made.terms["screens/noise_variance"][1, 4] = 5
     made.record["training"]["converged"] = False
     cautions = judged(made, tmp_path)[1]["caution"]
-    assert "1 screen: NCI/ADR-RES in a." in cautions and "max_epochs" in cautions and "links" not in cautions
+    assert "1 screen: NCI/ADR-RES in a." in cautions and "max_epochs" in cautions
 
 
-def test_batches_without_a_shared_line_are_a_caution(tmp_path):
+def test_batches_without_a_shared_line_are_pointed_out(tmp_path):
     made = made_fit()
     for path in (path for path in made.terms if path.startswith("screens/")):
         made.terms[path][0, :2] = made.terms[path][1, 2:] = np.nan
-    assert "No shared cell line links" in judged(made, tmp_path)[1]["caution"]
+    assert "No shared cell line links" in judged(made, tmp_path)[1]["fact"]
+    assert "No shared" not in judged(made_fit(), tmp_path)[1]["fact"]
 
 
 def test_a_clean_contrast_is_good_and_counts_its_hits(contrast, tmp_path):

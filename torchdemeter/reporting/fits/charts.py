@@ -75,7 +75,7 @@ def hairpins(run: Results, gene: str | int, line: str | None = None) -> Chart:
     """A gene's hairpins, split into on-target, seed and other effects: in one cell line, or on average."""
     split = HairpinSplit(run)
     own = split.gene == find_gene(str(gene), run.array("genes/id"), run.array("genes/symbol"), run.path)
-    parts = split.parts(None if line is None else run.line_indices([line])[0])
+    parts = split.on_average() if line is None else split.in_lines([line])[0]
     return charts.split(run.labels("hairpins")[split.hairpin[own]], {key: part[own] for key, part in parts.items()})
 
 

@@ -43,8 +43,8 @@ def explorer(run: Results, only: Sequence[str]) -> Explorer:
     split, genes, lines = HairpinSplit(run), run.genes, run.labels("lines")
     caption = (
         f"Effects are {'on the' if run.scale.from_controls else 'in'} {run.units}. "
-        f"A line depends on a gene if the effect is probably below {run.record['settings']['threshold']:g}. Filtered genes come last at first. "
-        "Click a heading to sort, and a gene to see its hairpins."
+        f"A line depends on a gene if the effect is probably below {run.record['settings']['threshold']:g}. "
+        "Filtered genes start at the end. Click a heading to sort, and a gene to see its hairpins."
     )
     each = 3 * len(split.gene) + len(_MATRICES) * len(genes)
     if not only and len(lines) > np.clip(MOST_VALUES // each, 1, MOST_LINES):
@@ -61,9 +61,12 @@ def explorer(run: Results, only: Sequence[str]) -> Explorer:
     if len(lines) > 1:
         lowest, shared["lowest_lines"] = _lowest_lines(run)
         average = {"effect": genes["average_effect"], "lowest": lowest, **genes[["n_dependent", "n_lines"]]}
-        views[f"Average of {counted(len(lines), 'cell line')}"] = average | split.parts(None)
-    for name, row in zip(only, run.line_indices(only), strict=True):
-        views[name] = {key: run.array(matrix, row) for key, matrix in _MATRICES.items()} | split.parts(row)
+        views[f"Average of {counted(len(lines), 'cell line')}"] = average | split.on_average()
+    if only:
+        rows, order = np.unique(run.line_indices(only), return_inverse=True)
+        matrices = {key: run.array(matrix, rows) for key, matrix in _MATRICES.items()}
+        for name, row, parts in zip(only, order, split.in_lines(only), strict=True):
+            views[name] = {key: matrix[row] for key, matrix in matrices.items()} | parts
     if (genes["symbol"] != genes.index).any():
         shared["id"] = genes.index.to_numpy()
     kinds = [genes["positive_control"], genes["negative_control"]]

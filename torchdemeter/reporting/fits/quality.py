@@ -91,7 +91,7 @@ def _of_screens(run: Results) -> list[Finding]:
     member[batches, lines] = True
     if not np.linalg.matrix_power(member @ member.T, len(member)).all():
         text = "No shared cell line links the batches, so real differences between them may pass for batch effects."
-        found.append(Finding("caution", text))
+        found.append(Finding("fact", text))
     return found
 
 
