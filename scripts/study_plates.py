@@ -1,6 +1,6 @@
 """The accuracy figures of docs/shrinkht.md.
 
-    python scripts/study_plates.py SCREEN_FOLDER [--seeds 20] [--first-seed 1000] [--parts screen recovery roc calls wells]
+    python scripts/study_plates.py SCREEN_FOLDER [--seeds 20] [--first-seed 1000] [--parts PART...]
 
 SCREEN_FOLDER holds the cisplatin screen of the ShrinkBayes package as HTRNAi.csv, and its design.csv. The part `roc`
 needs Rscript and limma.

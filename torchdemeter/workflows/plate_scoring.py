@@ -38,16 +38,20 @@ def score(screen: Screen, settings: Settings, baseline: Baseline | None, fdr: fl
     known = terms.estimable(values)
     _check_values(screen, values, known, settings)
     record.note("Reagents without a value in every condition have no result.", reagents["reagent"][~known])
+    # Values at a reader's floor or ceiling would pass for a reagent without noise.
+    stuck = known & terms.has_intercept & (np.fmax.reduce(values, 1) == np.fmin.reduce(values, 1))
+    stuck &= (known & ~stuck).sum() >= FEWEST_REAGENTS
+    record.note("Reagents with one value throughout count towards no prior.", reagents["reagent"][stuck])
 
     baseline = baseline or _default_baseline(screen, set(controls["role"][terms.estimable(control_values)]), settings)
     offsets, error = _offsets(screen, terms, baseline, control_values[controls["role"] == baseline], record)
     if settings.centre_samples and not settings.noise_prior:  # a fixed prior describes the values as they are
-        offsets = offsets + terms.sample_shifts(values - offsets)
+        offsets = offsets + terms.sample_shifts(values[~stuck] - offsets)
     values, control_values = values - offsets, control_values - offsets
     if not settings.noise_prior and (terms.spare_values(values[known]) > 0).sum() < FEWEST_REAGENTS / 2:
         settings = replace(settings, noise_prior=_control_noise(screen, terms, controls, control_values))
         record.note("Without replicates, the noise is learned from the control wells.", controls["reagent"].unique())
-    fit = fit_priors(values, terms, settings, baseline if baseline in ("mean", "mode") else "zero", error)
+    fit = fit_priors(values[~stuck], terms, settings, baseline if baseline in ("mean", "mode") else "zero", error)
 
     edge = fit.hypothesis.edge - fit.baseline + 0.0
     if not np.isclose(edge, settings.sign * settings.threshold, atol=0):

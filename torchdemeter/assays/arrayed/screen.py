@@ -20,7 +20,8 @@ from torchdemeter.io.tables import Source
 
 MAX_REAGENTS = 500_000
 MAX_VALUE = 1e15
-_ANY_LAYOUT = replace(LONG, columns=(*LONG.columns, PLATE_LIST.columns[0]))
+_WILD = 1000  # median deviations from the median; the most lethal wells of a quiet screen lie 100 away
+_FAR = "is far from all other values. If it stands for a missing one, leave it blank; for raw values, give --log."
 _LOOKS_RAW = 50  # no log value is typically this large
 
 
@@ -84,7 +85,7 @@ def read_screen(table: Source, design: Source | None, how: Reading, default: Met
         if not (path := _beside(path, "platelist*")):
             raise InputError(f"{table} is a folder without a Platelist.txt. Give the file of readings.")
         table = path
-    found, others = header_of(table, _ANY_LAYOUT)
+    found, others = header_of(table, replace(LONG, columns=(*LONG.columns, PLATE_LIST.columns[0])))
     has_wells = "well" in found or {"row", "column"} <= found
     by_column = (
         sheet is not None and sheet.rows["sample"].str.casefold().isin([name.casefold() for name in others]).any()
@@ -120,6 +121,8 @@ def read_screen(table: Source, design: Source | None, how: Reading, default: Met
     if (wrong := (rows["value"].abs() > MAX_VALUE) | (log & (rows["value"] <= 0))).any():
         first = rows[wrong].iloc[0]
         raise InputError(f"{describe(first)}: {_complaint(first['value'])}")
+    if not log and (wild := _is_wild(rows["value"].to_numpy())).any():
+        raise InputError(f"{describe(rows[wild].iloc[0])}: {rows['value'][wild].iloc[0]:g} {_FAR}")
     checked = make_design(sheet, how.nuisance, how.untreated)
     _check_reagents(rows, name if how.map is None else f"{name}, with its map,")
     rows["value"] = np.log2(rows["value"]) if log else rows["value"]
@@ -144,6 +147,9 @@ def _read_matrix(source: Source, sheet: Sheet, how: Reading, record: Record) -> 
             f"{table.source} has no wells, and its values do not look like logarithms. "
             "Give --log to take them, or --no-log."
         )
+    if not how.log and (wild := _is_wild(table.cells)).any():
+        column, row = np.argwhere(wild)[0]
+        raise InputError(f"{table.place(row, column)}: {table.cells[column, row]:g} {_FAR}")
     rows = maps.name_wells(pd.DataFrame(table.columns), how.positive, how.negative, record)
     if (blank := (rows["reagent"] == "") & ~np.isnan(table.cells).all(0)).any():
         raise InputError(f"{table.place(blank.argmax())} has values but no reagent. Name it, or remove the row.")
@@ -172,6 +178,14 @@ def _check_reagents(rows: pd.DataFrame, source: str) -> None:
         )
     if count > MAX_REAGENTS:
         raise InputError(f"{source} has {count:,} reagents, and the limit is {MAX_REAGENTS:,}. Split the screen.")
+
+
+def _is_wild(values: np.ndarray) -> np.ndarray:
+    """Codes such as -9999, and slips of the decimal point."""
+    if not len(distinct := np.unique(values[~np.isnan(values)])):
+        return np.zeros(values.shape, bool)
+    middle = np.median(distinct)
+    return np.abs(values - middle) > _WILD * np.median(np.abs(distinct - middle))
 
 
 def _complaint(value: float) -> str:

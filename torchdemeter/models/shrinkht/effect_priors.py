@@ -81,7 +81,9 @@ def log_concave_prior(evidence: Evidence, noise: NoisePrior, mean: float, sd: fl
     """Narrow normals on an even grid. `mean` and `sd` are those of the best Gaussian prior."""
     estimate, error = evidence.at(noise)
     sd = max(sd, float(np.median(error)) / 2)
-    low, high = min(estimate.min(), mean - 4 * sd), max(estimate.max(), mean + 4 * sd)
+    # A log-concave density has next to no mass 20 SDs out, so a wild estimate need not coarsen the grid.
+    below, above = np.clip([mean - estimate.min(), estimate.max() - mean], 4 * sd, 20 * sd)
+    low, high = mean - below, mean + above
     means = np.linspace(low, high, int(np.clip((high - low) / (sd / 6), 40, 150)))
     step = means[1] - means[0]
     sds = np.full(len(means), 0.7 * step)  # wide enough to leave no ripple

@@ -27,7 +27,7 @@ def learn_gaussian_priors(reagents: Reagents, settings: Settings) -> GaussianPri
         commonest = sorted(reagents.rows, key=len, reverse=True)[:MAX_PATTERNS]
         reagents = Reagents(reagents.values[np.concatenate(commonest)], reagents.terms)
     names = list(reagents.terms.factors)
-    differences = reagents.terms.differences(reagents.values)
+    differences = _tamed(reagents.terms.differences(reagents.values))
     unit = NoisePrior(*settings.noise_prior).typical_sd if settings.noise_prior else _scatter(reagents)
     mean, sd = settings.effect_prior or (differences.mean(), max(differences.std(), unit))
     shape, rate = settings.noise_prior or (3.0, 3 * unit**2)
@@ -105,6 +105,12 @@ def _scatter(reagents: Reagents) -> float:
     """A rough SD of the noise: that between replicates, or between reagents if there are none."""
     values, terms = reagents.values, reagents.terms
     groups = [values[:, terms.contrast == x] for x in set(terms.contrast)]
-    squares = sum(np.nansum((group - np.nanmean(group, axis=1, keepdims=True)) ** 2) for group in groups)
+    squares = sum(np.nansum((group - np.nanmean(group, axis=1, keepdims=True)) ** 2, axis=1) for group in groups)
     spare = terms.spare_values(values).sum()
-    return float(np.sqrt(squares / spare) if spare else terms.differences(values).std())
+    return float(np.sqrt(_tamed(np.asarray(squares)).sum() / spare) if spare else terms.differences(values).std())
+
+
+def _tamed(values: np.ndarray) -> np.ndarray:
+    """Clip the extremes, so that one wild value cannot set the start and the bounds of the search."""
+    clipped = values.clip(*np.quantile(values, [0.02, 0.98]))
+    return clipped if np.ptp(clipped) else values
