@@ -88,7 +88,7 @@ class BatchQuality:
             present = ~np.isnan(batch.logs[i])
             depth: tuple[float, ...] = (np.nan,) * 6
             if batch.counts is not None and (counts := batch.counts[i, present & ~np.isnan(batch.counts[i])]).any():
-                zeros = np.count_nonzero(counts == 0)
+                zeros = int(np.count_nonzero(counts == 0))
                 depth = counts.sum(), counts.mean(), zeros, zeros / len(counts), gini(counts), gini(np.log1p(counts))
             screen, reference, agreement = self._compared.get(sample.name, ("", "", np.nan))
             yield batch.design.name, sample.name, screen, reference, int(present.sum()), *depth, agreement
