@@ -82,7 +82,8 @@ def control_scale(
     passes = filter_reasons(library, gene_efficacy) == ""
     of_positive, of_negative = np.split(average.value, [len(controls.positive)])
     positive = _median("positive", of_positive, passes[controls.positive])
-    negative = _median("negative", of_negative, passes[controls.negative])
+    # Hairpins without a target have no gene effect, so as negative controls they leave zero where it is.
+    negative = _median("negative", of_negative, passes[controls.negative]) if len(of_negative) else 0.0
     if not positive < negative:
         raise InputError(
             f"The positive controls (median effect {positive:.3g}) are not more depleted than the negative controls "

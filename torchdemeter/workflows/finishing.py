@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import nullcontext
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,32 +15,30 @@ from torchdemeter.models.demeter.checkpoint import save_checkpoint
 from torchdemeter.models.demeter.estimates import Estimates
 from torchdemeter.models.demeter.training import Training
 from torchdemeter.results.locations import CHECKPOINT_NAME, RESULTS_NAME
+from torchdemeter.results.reader import Results
 from torchdemeter.results.scaling import Scale, control_scale
 from torchdemeter.results.store import write_results
 from torchdemeter.workflows.reports import report
 from torchdemeter.workflows.supervision import Supervisor
 
 
-def write_run(folder: Path, supervisor: Supervisor, record: Record, scale: Scale | None) -> None:
-    """Every rank calls this. The files appear together, once all are whole. `scale` is a reference's, if any."""
+def write_run(folder: Path, supervisor: Supervisor, record: Record, reference: Results | None) -> None:
+    """Every rank calls this. The files appear together, once all are whole."""
     training = supervisor.training
     screens, controls, ranks = training.screens, training.controls, training.ranks
     estimates = Estimates(training)
     terms = estimates.terms()
-    if scale is None and controls:
-        effect, sd = estimates.control_effects()
-        efficacy = terms["hairpins/gene_efficacy"]
-        scale = control_scale(screens.library, controls, gene_efficacy=efficacy, effect=effect, sd=sd)
-    scale = scale or Scale()
+    scale, true_scale = _scales(estimates, terms["hairpins/gene_efficacy"], reference)
 
     def blocks() -> Iterator[dict[str, np.ndarray]]:
-        for block in estimates.matrices(scale.invert(training.settings.threshold)):
+        for block in estimates.matrices(true_scale.invert(training.settings.threshold)):
             supervisor.check()
             yield block
 
     with replacing_files(folder) if ranks.writes else nullcontext(folder) as staging:
         if ranks.writes:
-            whole = _whole_record(training, record, terms) | {"identity": supervisor.identity, "units": scale.units}
+            whole = _whole_record(training, record, terms)
+            whole |= {"identity": supervisor.identity, "units": scale.units, "threshold_scale": asdict(true_scale)}
             write_results(
                 staging / RESULTS_NAME,
                 screens=screens, controls=controls, terms=terms, scale=scale, blocks=blocks(), record=whole,
@@ -51,6 +49,24 @@ def write_run(folder: Path, supervisor: Supervisor, record: Record, scale: Scale
                 pass
         save_checkpoint(staging / CHECKPOINT_NAME, training, supervisor.identity)
     ranks.heard([0], training.blocks.device)
+
+
+def _scales(estimates: Estimates, efficacy: np.ndarray, reference: Results | None) -> tuple[Scale, Scale]:
+    """Return the scale of the reported effects, and that of the threshold.
+
+    The first puts the controls' estimates at 0 and -1. Learned priors shrink those, so the threshold, which is about
+    true effects, is placed by the controls' unshrunk estimates.
+    """
+    training = estimates.training
+    if reference:
+        return reference.scale, Scale(**reference.record["threshold_scale"])
+    if not training.controls:
+        return Scale(), Scale()
+    reported, unshrunk = (
+        control_scale(training.screens.library, training.controls, gene_efficacy=efficacy, effect=effect, sd=sd)
+        for effect, sd in (estimates.control_effects(shrunk=shrunk) for shrunk in (True, training.mixture is None))
+    )
+    return reported, replace(reported, unit=max(reported.unit, unshrunk.unit))
 
 
 def _whole_record(training: Training, record: Record, terms: dict[str, np.ndarray]) -> dict[str, Any]:

@@ -66,4 +66,4 @@ class Job:
             supervisor = Supervisor(training, checkpoint, self.identity, self.running.checkpoint_seconds)
             with supervisor.catching_signals():
                 supervisor.train(self.metrics, self.callback)
-                write_run(folder, supervisor, self.record, self.reference.scale if self.reference else None)
+                write_run(folder, supervisor, self.record, self.reference)

@@ -38,10 +38,10 @@ class Estimates:
             self.seed_variance = self.priors.seeds.seed_effects(self.priors.sevenmers)[1]
 
     @torch.no_grad()
-    def control_effects(self) -> tuple[np.ndarray, np.ndarray]:
+    def control_effects(self, *, shrunk: bool) -> tuple[np.ndarray, np.ndarray]:
         """Return the effects and SDs [lines, controls] of the positive, then the negative controls."""
-        own = _joined(self._of_controls)
-        found = self.genes.effects(own, self.controls).mean_and_sd()
+        own, genes = _joined(self._of_controls), self.controls
+        found = self.genes.effects(own, genes).mean_and_sd() if shrunk else self.genes.unshrunk(own, genes)
         effect, sd = (self._gather(array * self.unit, own.blank, own.lines, self.module.sizes["lines"]) for array in found)
         return effect, sd
 
@@ -111,7 +111,7 @@ class Estimates:
         of_genes, of_seeds = own.rows(genes), own.rows(seeds)
         posterior = self.genes.effects(of_genes, genes)
         effect, sd = posterior.mean_and_sd()
-        unshrunk, error = self.genes.unshrunk(of_genes)
+        unshrunk, error = self.genes.unshrunk(of_genes, genes)
         arrays = {
             "gene_effect": effect * unit,
             "gene_effect_sd": sd * unit,

@@ -106,7 +106,7 @@ class FirstStage:
         for block in self.blocks():
             effect = (module.deviations[block.lines] + module.effect_means()).where(~block.blanks().T, torch.nan)
             positive, negative = (
-                effect[:, torch.as_tensor(genes, device=device)].nanquantile(0.5, dim=1)
+                effect[:, torch.as_tensor(genes, device=device)].nanquantile(0.5, dim=1) if len(genes) else 0.0
                 for genes in (controls.positive, controls.negative)
             )
             gaps[block.lines] = (negative - positive) * module.screen_signal[block.lines]

@@ -66,8 +66,8 @@ class GaussianGenes(Terms):
     def effects(self, own: LineEffects, genes: Genes) -> Mixture:
         return Mixture([(1.0, own.mean + self.mean[genes, None], own.variance + self.variance[genes, None])])
 
-    def unshrunk(self, own: LineEffects) -> tuple[Tensor, Tensor]:
-        return own.unshrunk + self.mean[:, None], own.unshrunk_variance.sqrt()
+    def unshrunk(self, own: LineEffects, genes: Genes) -> tuple[Tensor, Tensor]:
+        return own.unshrunk + self.mean[genes, None], own.unshrunk_variance.sqrt()
 
 
 class MixtureGenes(Terms):
@@ -140,9 +140,9 @@ class MixtureGenes(Terms):
                 parts.append((chance * share, mean, scaling.add_(variance).add_(doubt).addcmul_(followed, mean.square())))
         return Mixture([*parts, (self.stray[genes, None], *(term[None, None] for term in self.typical))])
 
-    def unshrunk(self, own: LineEffects) -> tuple[Tensor, Tensor]:
-        level, variance = self.unshrunk_level[..., None]
-        return own.unshrunk * self.free.sign() + level, (own.unshrunk_variance * self.free + variance).sqrt_()
+    def unshrunk(self, own: LineEffects, genes: Genes) -> tuple[Tensor, Tensor]:
+        (level, variance), free = self.unshrunk_level[:, genes, None], self.free[genes]
+        return own.unshrunk * free.sign() + level, (own.unshrunk_variance * free + variance).sqrt_()
 
     def _centred(self, own: LineEffects, genes: Genes) -> tuple[Tensor, Tensor]:
         return own.unshrunk * self.free[genes].clamp_min(0.5).rsqrt(), own.unshrunk_variance.sqrt()
