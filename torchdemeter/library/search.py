@@ -118,7 +118,7 @@ class _Part:
         sequences = [self._first.take(slots.take(hits[0])).astype(np.int64)]
         while len(more := np.flatnonzero((following := self._next.take(sequences[-1])) >= 0)):
             hits.append(hits[-1][more])
-            sequences.append(following[more])
+            sequences.append(following[more].astype(np.int64))
         return np.concatenate(hits), np.concatenate(sequences)
 
     def _slots(self, text: Text, places: np.ndarray) -> np.ndarray:
