@@ -4,7 +4,8 @@ python scripts/contrast_accuracy.py null --seeds 11 12 13
 python scripts/contrast_accuracy.py power SCREEN... [--mageck "COMMAND"]
 python scripts/contrast_accuracy.py real DATA
 
-A SCREEN is a folder as `torchdemeter simulate single` writes it. DATA holds `screenbeam/` and `evers2016/`.
+A SCREEN is a folder as `torchdemeter simulate single` writes it, or one with its truth in `truth.npz`. DATA holds
+`screenbeam/` and `evers2016/`.
 """
 
 import argparse
@@ -48,10 +49,12 @@ def null(seeds: list[int]) -> pd.DataFrame:
                     for added in (0, hits)
                 )
                 p, called = empty.p_value.dropna(), full.gene[full.fdr <= FDR]
+                effect, sd = (full.set_index("gene")[name].reindex(depth.index).dropna() for name in ("effect", "sd"))
                 rows.append({
                     "off_target": name, "consistency": consistency, "ks_distance": stats.kstest(p, "uniform").statistic,
                     "p<0.05": (p < 0.05).mean(), "p<0.001": (p < 0.001).mean(), "null_calls": (empty.fdr <= FDR).sum(),
                     "calls": len(called), "false": (~called.isin(depth.index)).mean(),
+                    "covered": ((effect - depth[effect.index]).abs() < 1.96 * sd).mean(),
                 })  # fmt: skip
     return pd.DataFrame(rows).groupby(["off_target", "consistency"]).agg(["mean", "max"])
 
@@ -70,12 +73,19 @@ def mageck_ranks(table: pd.DataFrame, command: str) -> pd.Series:
         return pd.read_table(f"{folder}/out.gene_summary.txt", dtype={"id": str}).set_index("id")["neg|rank"]
 
 
+def true_effects(screen: Path) -> pd.Series:
+    if not (screen / "truth.npz").exists():
+        return pd.read_csv(screen / "true_gene_effect.csv", index_col=0).squeeze().rename(index=str)
+    with np.load(screen / "truth.npz") as truth:
+        return pd.Series(truth["gene_effect"][:, 0], truth["genes"])
+
+
 def power(screens: list[Path], mageck: str | None) -> pd.DataFrame:
     rows = []
     for seed, screen in enumerate(screens):
         fold_changes = pd.read_csv(screen / "lfc_1.csv", index_col=0).iloc[:, 0]
         targets = pd.read_csv(screen / "targets.csv", dtype=str)
-        hit = pd.read_csv(screen / "true_gene_effect.csv", index_col=0).squeeze().rename(index=str) < HIT
+        hit = true_effects(screen) < HIT
         for consistency in CONSISTENCIES:
             table = count_table(fold_changes, targets, consistency, seed)
             results = [td.contrast(table, **SAMPLES, **o) for o in ({}, {"sequences": "none"}, {"preset": "paper"})]
@@ -85,7 +95,11 @@ def power(screens: list[Path], mageck: str | None) -> pd.DataFrame:
             if mageck:
                 scores["mageck"] = mageck_ranks(table, mageck)
             rows.append({"consistency": consistency} | {name: found(score, hit) for name, score in scores.items()})
-    return pd.DataFrame(rows).groupby("consistency").mean()
+    shares = pd.DataFrame(rows).set_index("consistency")
+    best = shares.drop(columns=["default", "no_seeds"]).max(axis=1)
+    means = shares.groupby("consistency").mean()
+    gain = means.default / means.drop(columns=["default", "no_seeds"]).max(axis=1)
+    return means.assign(gain=gain, least_gain=(shares.default / best).groupby("consistency").min())
 
 
 def real(data: Path) -> pd.Series:
