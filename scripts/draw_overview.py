@@ -7,7 +7,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 import torchdemeter as td
-from torchdemeter.reporting.charts import BLUE, GREY, RED
+from torchdemeter.reporting.charts import BLUE, RED
 
 
 def main() -> None:
@@ -15,13 +15,13 @@ def main() -> None:
     [changes], truth = made.fold_changes.values(), made.gene_effect
     run = td.fit([changes], targets=made.targets, positive=made.positive, negative=made.negative)
     pairs = run.targets
-    averages = changes.loc[pairs["hairpin"]].groupby(pairs["gene"].to_numpy()).mean().T
+    averages = (changes - changes.median()).loc[pairs["hairpin"]].groupby(pairs["gene"].to_numpy()).mean().T
     estimates = {"Average of a gene's hairpins": averages, "torchdemeter fit": run.gene_effect}
 
     figure = Figure(figsize=(8, 3.2), layout="constrained")
     true = on_control_scale(truth, made.positive, made.negative)
     for axes, (title, effects), colour in zip(
-        figure.subplots(1, 2, sharey=True), estimates.items(), (GREY, BLUE), strict=True
+        figure.subplots(1, 2, sharey=True), estimates.items(), ("#59636e", BLUE), strict=True
     ):
         scaled = on_control_scale(effects, made.positive, made.negative)
         both = pd.DataFrame({"true": true.stack(), "estimate": scaled.stack()}).dropna()

@@ -26,6 +26,9 @@ def test_a_fit_can_be_searched_sorted_and_split_offline(tab, run):
     assert page.run("return performance.getEntriesByType('resource').length") == 0
     assert page.table("rows")["Gene"].tolist() == run.top(15)["symbol"].tolist()
 
+    saved = page.run("return Plotly.toImage(document.querySelector('.chart'), {format: 'svg'})")
+    assert "Positive%20controls" in saved
+
     page.sort("Effect")
     highest = run.genes["average_effect"].nlargest(30).to_numpy()
     np.testing.assert_allclose(numbers(page.table("rows")["Effect"]), highest[:15], atol=0.0051)
