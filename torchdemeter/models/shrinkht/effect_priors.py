@@ -8,7 +8,7 @@ import torch
 from scipy.optimize import minimize_scalar
 from torch import Tensor
 
-from torchdemeter.models.shrinkht.evidence import Evidence, NoisePrior
+from torchdemeter.models.shrinkht.evidence import Evidence, NoisePrior, spanning
 from torchdemeter.stats.mixtures import half_normals, learned_weights, likelihood, log_concave_weights
 
 _BLOCK_CELLS = 400_000
@@ -143,10 +143,7 @@ def find_mode(evidence: Evidence, noise: NoisePrior, baseline: float | None) -> 
 
 
 def _spanning(evidence: Evidence, noise: NoisePrior) -> Evidence:
-    """Enough reagents for a search, at even steps through the order of their estimates."""
-    order = np.argsort(evidence.at(noise)[0], kind="stable")
-    size = min(len(order), _SEARCHED)
-    return evidence[order[((np.arange(size) + 0.5) * len(order) / size).astype(int)]]
+    return evidence[spanning(evidence.at(noise)[0], _SEARCHED)]
 
 
 def _by_component(evidence: Evidence, noise: NoisePrior, means: np.ndarray, sds: np.ndarray) -> tuple[Tensor, float]:

@@ -56,6 +56,13 @@ class Evidence:
         return self.estimate[:, node], np.sqrt(self.variance[:, node] * relative[node])
 
 
+def spanning(estimates: np.ndarray, most: int) -> np.ndarray:
+    """The indices of enough reagents for a search, at even steps through the order of their estimates."""
+    order = np.argsort(estimates, kind="stable")
+    size = min(len(order), most)
+    return order[((np.arange(size) + 0.5) * len(order) / size).astype(int)]
+
+
 class Reagents:
     """Values [reagents, samples], grouped by which are missing, since a group shares its covariance."""
 

@@ -6,10 +6,11 @@ import numpy as np
 from scipy.optimize import brentq, minimize
 from scipy.special import digamma
 
-from torchdemeter.models.shrinkht.evidence import Evidence, NoisePrior, Reagents
+from torchdemeter.models.shrinkht.evidence import Evidence, NoisePrior, Reagents, spanning
 from torchdemeter.models.shrinkht.settings import Settings
 
 SHAPES = 0.3, 100.0  # at 100, the reagents' noise SDs differ by 5%
+ENOUGH = 5000  # reagents, where another prior of the effect is then learned from all
 MAX_PATTERNS = 200  # of missing values; each costs a decomposition at every step
 
 
@@ -23,6 +24,9 @@ class GaussianPriors:
 
 def learn_gaussian_priors(reagents: Reagents, settings: Settings) -> GaussianPriors:
     """Learn the priors that `settings` does not fix."""
+    if settings.prior != "gaussian" and len(reagents.values) > ENOUGH:
+        some = spanning(reagents.terms.differences(reagents.values), ENOUGH)
+        reagents = Reagents(reagents.values[some], reagents.terms)
     if len(reagents.rows) > MAX_PATTERNS:
         commonest = sorted(reagents.rows, key=len, reverse=True)[:MAX_PATTERNS]
         reagents = Reagents(reagents.values[np.concatenate(commonest)], reagents.terms)
