@@ -15,6 +15,7 @@ from torchdemeter.io.sheets import MAX_ROW_BYTES
 MAX_ROWS = 5_000_000
 MAX_CELLS = 2_000_000_000
 _MAX_BLOCK_CELLS = 32_000_000  # only empty or short rows pack this many cells into a block
+_ENOUGH_ROWS, _SMALL_BYTES, _ENOUGH_BYTES = 200, 1 << 20, 48 << 20
 
 
 def read_rows(
@@ -25,7 +26,7 @@ def read_rows(
     A row that stops after `fewest_cells` or more is filled up with empty cells.
     """
     above, width, pending = header.rows_above_body, len(header.names), ""
-    for block in blocks:
+    for block in _with_enough_rows(blocks):
         pending += block
         n_lines = pending.count("\n")
         if above + n_lines > MAX_ROWS or (above + n_lines) * width > MAX_CELLS:
@@ -51,6 +52,18 @@ def read_rows(
         above, pending = above + n_rows, ""
     if pending:
         raise InputError(f"{source}, row {above + n_rows + 1}: a quotation mark is never closed. Close or remove it.")
+
+
+def _with_enough_rows(blocks: Iterable[str]) -> Iterator[str]:
+    """Join the blocks of a very wide table, since each block has a cost for every column."""
+    text = ""
+    for block in blocks:
+        text += block
+        if not _SMALL_BYTES < len(text) < _ENOUGH_BYTES or text.count("\n") >= _ENOUGH_ROWS:
+            yield text
+            text = ""
+    if text:
+        yield text
 
 
 def _split(text: str, header: Header) -> tuple[pa.Table, dict[int, str]]:
