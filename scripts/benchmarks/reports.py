@@ -30,7 +30,8 @@ def cases(folder: Path, size: Size) -> Iterator[Case]:
     wells = pd.MultiIndex.from_product([range(6), range(plates), names], names=["sample", "plate", "well"]).to_frame()
     wells["reagent"] = "si" + wells["plate"].astype(str) + wells["well"]
     wells["value"] = rng.lognormal(9, 0.2, len(wells))
-    td.plates(wells.reset_index(drop=True), out=folder / "plates")
+    design = pd.DataFrame({"sample": range(6), "treatment": ["untreated", "treated"] * 3})
+    td.plates(wells.reset_index(drop=True), design, out=folder / "plates")
 
     for name, about, loading, figure in (
         ("run", f"{shape} fit", "load", "control_separation"),

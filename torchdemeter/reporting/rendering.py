@@ -18,6 +18,7 @@ from torchdemeter.reporting.page import HEADLINES, Columns, Explorer, Page
 
 _ASSETS = files(__package__) / "assets"
 _CHART_DECIMALS = 6
+_SORTING_DECIMALS = 5  # so that rows which look equal still sort in their true order
 
 
 def render(page: Page) -> str:
@@ -51,14 +52,14 @@ def _layout(explorer: Explorer) -> str:
 
 
 def _columns(columns: Columns, explorer: Explorer) -> str:
-    digits = {field.key: field.digits for field in (*explorer.fields, *explorer.reagent_fields)}
+    digits = {field.key: field.digits for field in explorer.fields}
     members = []
     for key, column in columns.items():
-        values, wanted = pd.Series(column), digits.get(key)
-        if wanted == "p":
-            text = _json([float(f"{value:.3g}") if np.isfinite(value) else None for value in values])
+        values = pd.Series(column)
+        if digits.get(key) == "p":
+            text = _json([float(f"{value:.5g}") if np.isfinite(value) else None for value in values])
         else:
-            text = values.to_json(orient="values", double_precision=2 if wanted is None else wanted)
+            text = values.to_json(orient="values", double_precision=_SORTING_DECIMALS if key in digits else 2)
         members.append(f'"{key}":{text}')
     return f"{{{','.join(members)}}}"
 

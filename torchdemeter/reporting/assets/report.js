@@ -37,7 +37,7 @@ function element(tag, text = "", field = {}) {
 
 function shown(value, digits) {
   if (value == null || digits == null) return value ?? "";
-  if (digits !== "p") return (value + 0).toFixed(digits);
+  if (digits !== "p") return value.toFixed(digits).replace(/^-([0.]+)$/, "$1");
   return value > 0 && value < 0.001 ? value.toExponential(1) : value.toPrecision(2);
 }
 
