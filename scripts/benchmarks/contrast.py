@@ -24,14 +24,11 @@ def cases(folder: Path, size: Size) -> Iterator[Case]:
         "three contrasts from a sheet": {"samples": "samples.csv"},
         "seeds": SAMPLES,
     }
+    reagents = f"{genes * PER_GENE:,} reagents"
     for name, options in jobs.items():
-        flags = " ".join(f"--{key} {value}" for key, value in options.items())
-        yield Case(
-            f"contrast: {genes * PER_GENE:,} reagents, {name}",
-            f"contrast counts.csv {flags} --out hits --overwrite",
-            f"td.contrast('counts.csv', **{options!r})",
-        )
-    yield Case(f"load_contrast: {genes * PER_GENE:,} reagents", python="td.load_contrast('hits')")
+        words = ["contrast counts.csv --out hits --overwrite", *(f"--{key} {value}" for key, value in options.items())]
+        yield Case(f"contrast: {reagents}, {name}", " ".join(words), f"td.contrast('counts.csv', **{options!r})")
+    yield Case(f"load_contrast: {reagents}", python="td.load_contrast('hits')")
 
 
 def _write_inputs(folder: Path, genes: int) -> None:

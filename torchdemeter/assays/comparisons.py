@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from torchdemeter.assays.sample_sheet import Sample, SampleSheet
@@ -170,20 +170,15 @@ def _partners(sheet: SampleSheet, case: list[Sample], control: list[Sample]) -> 
     def origin(sample: Sample) -> tuple[str, ...]:
         return _names(sheet.references(sample))
 
-    def batched(sample: Sample) -> tuple[str, ...]:
-        return sample.batch, sample.replicate
-
-    for case_keys, control_keys in (
-        ([origin(sample) for sample in case], [(sample.name,) for sample in control]),
-        ([(sample.replicate,) for sample in case], [(sample.replicate,) for sample in control]),
-        ([batched(sample) for sample in case], [batched(sample) for sample in control]),
-        ([origin(sample) for sample in case], [origin(sample) for sample in control]),
-    ):
-        if (
-            len(set(case_keys)) == len(case) > 1
-            and sorted(case_keys) == sorted(control_keys)
-            and all(map(any, case_keys))
-        ):
+    keys: tuple[Callable[[Sample], tuple[str, ...]], ...] = (
+        lambda sample: (sample.replicate,),
+        lambda sample: (sample.batch, sample.replicate),
+        origin,
+    )
+    for of_case, of_control in [(origin, lambda sample: (sample.name,)), *((key, key) for key in keys)]:
+        case_keys, control_keys = list(map(of_case, case)), list(map(of_control, control))
+        labelled = all(key and key[-1] for key in case_keys)
+        if labelled and len(set(case_keys)) == len(case) > 1 and sorted(case_keys) == sorted(control_keys):
             return [control[control_keys.index(key)] for key in case_keys]
     return None
 

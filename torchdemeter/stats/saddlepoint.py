@@ -1,5 +1,7 @@
 """Tail probabilities of sums of independent terms, by the saddlepoint approximation."""
 
+import math
+
 import torch
 from torch import Tensor
 
@@ -17,7 +19,7 @@ def normal_quantiles(total: Tensor, counts: Tensor, terms: Tensor, chances: Tens
     means = (chances * terms).sum(1)
     terms, total = terms - means[:, None], total - counts @ means
     variances = (chances * terms**2).sum(1)
-    side = torch.logspace(*torch.tensor([LEAST_TILT, MOST_TILT]).log10().tolist(), TILTS, dtype=torch.float64)
+    side = torch.logspace(math.log10(LEAST_TILT), math.log10(MOST_TILT), TILTS, dtype=torch.float64)
     typical = (counts.sum(0) @ variances / counts.sum()).sqrt()
     tilts = torch.cat([-side.flip(0), side]) / typical
     logs = chances.log()[..., None] + terms[..., None] * tilts

@@ -85,7 +85,7 @@ def contrast(
         record.note("The paper's model has no use for these options.", np.array(["--sequences", "--negative"])[unused])
     normalise = normalise or (("total" if counts.kind == "counts" else "none") if paper else "median")
     kind = "none" if paper else _sequence_kind(counts, sequences, record)
-    gene, labels = pd.factorize(np.where(genes == "", None, genes), sort=True)
+    gene, labels = pd.factorize(np.where(genes == "", np.nan, genes), sort=True)
     gene[gene < 0] = len(labels) + np.arange((gene < 0).sum())  # a reagent with no gene stands alone
 
     parts, designs = [], {}

@@ -55,7 +55,8 @@ def fold_changes(arms: Sequence[Arm], abundance: np.ndarray, *, weighted: bool =
     known = [trend for trend in trends if trend is not None]
     if not known:  # one against one: most reagents do nothing, so their spread bounds the noise
         members = _bins(abundance)
-        drift = np.interp(abundance, *([part[rows].mean() for rows in members] for part in (abundance, value)))
+        middles, means = ([part[rows].mean() for rows in members] for part in (abundance, value))
+        drift = np.interp(abundance, middles, means)
         levels, spread = _trend(abundance, (value - drift) ** 2)
         bound = np.minimum.accumulate(spread)  # a rise with abundance comes from enriched hits, and not from noise
         return FoldChanges(value, np.exp(np.interp(abundance, levels, bound)) / 2, sample_weights)

@@ -82,7 +82,7 @@ def _grid(reagents: Tensor, values: Tensor, within: Tensor, scatter: Tensor) -> 
 def _integrate(cells: Cells, by_gene: Tensor, by_tail: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """Return B's posterior mean, SD and smaller tail [genes], and B_r's coefficients on 1, c and t [3, cells]."""
     reagents, values, within, difference = by_gene[:4, :, None]
-    baseline, slope, log_weight = _grid(*by_gene[:3], by_gene[4:])
+    baseline, slope, log_weight = _grid(reagents[:, 0], values[:, 0], within[:, 0], by_gene[4:])
     several = (reagents > 1).double()  # one reagent has no terms of its own
     rate = NOISE_RATE + within / 2 + several * REAGENT_RATE * (1 / baseline + 1 / slope)
     shape = NOISE_SHAPE + several * 2 * REAGENT_SHAPE + (values - 2) / 2
