@@ -128,3 +128,11 @@ def test_positive_controls_of_a_real_viability_screen_are_lethal(shared):
     result = td.plates(shared / "data" / "kcviab")
     assert result.controls.query("role == 'positive'").percentile.median() > 99
     assert result.wells.flagged.sum() == 48
+
+
+def test_real_plates_without_controls_give_hits_that_both_replicates_show(shared):
+    design = pd.DataFrame({"sample": ["KO A", "WT A", "KO B", "WT B"], "treatment": ["KO", "WT"] * 2, "rep": [*"AABB"]})
+    result = td.plates(shared / "data" / "p53_plates" / "plates.csv", design, direction="negative")
+    values = result.wells.pivot_table(index="reagent", columns="sample", values="normalised").loc[list(called(result))]
+    assert len(values) > 100
+    assert ((values["WT A"] < values["KO A"]) & (values["WT B"] < values["KO B"])).all()

@@ -1,12 +1,17 @@
 import io
+from contextlib import suppress
 
 import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
 
 import torchdemeter as td
 from tests.assays.arrayed.made_up import DESIGN, grid_text, library, long_table, true_hits
+from torchdemeter.assays.arrayed.screen import Reading, read_screen
+from torchdemeter.io.records import Record
 
 WELLS = library()
 LONG = long_table(WELLS)
@@ -133,3 +138,37 @@ def test_larger_plates_are_read_from_grids(tmp_path, rows, columns):
 def test_wells_that_share_only_a_gene_stay_apart():
     genes = LONG.rename(columns={"reagent": "gene"}).replace({"gene": {"si1": "KRAS", "si2": "KRAS"}})
     assert {"KRAS P1:A02", "KRAS P1:A03", "si3"} <= set(effects(genes, DESIGN).index)
+
+
+@pytest.mark.parametrize("position", [["well"], ["row", "column"]])
+def test_wide_table_may_start_with_a_sample(position):
+    placed = LONG.assign(row=LONG.well.str[0], column=LONG.well.str[1:])
+    wide = placed.pivot(index=["plate", *position, "reagent", "role"], columns="sample", values="value").reset_index()
+    assert_same(effects(wide[wide.columns[::-1]], DESIGN))
+
+
+def test_a_plate_that_one_sample_lacks_is_named():
+    result = td.plates(LONG[(LONG.plate != "P2") | (LONG["sample"] != "t1")], DESIGN, prior="gaussian")
+    assert [note["items"] for note in result.about["notes"]] == [["plate P2 of sample t1"]]
+    assert result.hits.n_values.value_counts().to_dict() == {3: 80, 4: 80}
+
+
+def test_a_column_of_flags_may_have_been_saved_as_numbers():
+    wells = td.plates(LONG.assign(flag=np.where(LONG.index == 5, "1.0", "0.0")), DESIGN, prior="gaussian").wells
+    assert np.flatnonzero(wells.flagged).tolist() == [5]
+
+
+@settings(max_examples=40, derandomize=True, deadline=None, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(
+    st.sampled_from(["Platelist.txt", "Plateconf.txt", "GeneIDs.txt", "P1-1-treated.txt", "P1-2-treated.txt"]),
+    st.integers(0, 90),
+    st.integers(0, 4),
+    st.text('\t\n,"*[(\\$A019.-', max_size=4),
+)
+def test_any_edit_gives_a_screen_or_an_input_error(cellhts, name, start, length, new):
+    text = (cellhts / name).read_text()
+    (cellhts / name).write_text(text[:start] + new + text[start + length :])
+    with suppress(td.InputError):
+        wells = read_screen(cellhts, None, Reading(untreated="1"), "median", Record()).wells
+        assert not wells.duplicated(["sample", "plate", "well"]).any()
+    (cellhts / name).write_text(text)

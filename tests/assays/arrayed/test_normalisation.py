@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import torchdemeter as td
-from tests.assays.arrayed.made_up import DESIGN, called, library, long_table, true_hits
+from tests.assays.arrayed.made_up import DESIGN, library, long_table, true_hits
 
 WELLS = library()
 LONG = long_table(WELLS)
@@ -49,4 +49,4 @@ def test_z_prime_and_ssmd_are_those_of_each_plates_readings():
 
 def test_a_plate_that_holds_only_hits_is_levelled_by_its_controls():
     sparse = LONG[(LONG.plate == "P1") | (LONG.role != "sample") | LONG.reagent.isin(true_hits(WELLS))]
-    assert called(td.plates(sparse, DESIGN)) == true_hits(WELLS)
+    assert set(td.plates(sparse, DESIGN).hits.query("lfdr < 0.1").reagent) == true_hits(WELLS)

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 import torchdemeter as td
@@ -89,3 +90,15 @@ def test_very_precise_values_keep_their_effects():
     for preset in "default", "paper":
         hits = td.plates(matrix, design, preset=preset).hits.set_index("reagent").loc[matrix.index]
         np.testing.assert_allclose(hits.effect, effects, atol=0.01)
+
+
+@pytest.mark.parametrize("preset", ["default", "paper"])
+@pytest.mark.parametrize("flaw", ["one wild value", "rows at the reader's floor"])
+def test_flawed_rows_are_no_hits_and_leave_the_others_alone(preset, flaw):
+    rng = np.random.default_rng(8)
+    matrix, design = simulate_matrix(rng.gamma(0.5, 0.75, 600) * (rng.random(600) < 0.2) - 0.2, rng)
+    rows = [[0, -200, 0, 0, 0, 0]] if flaw == "one wild value" else [[-3.0] * 6] * 60
+    flawed = pd.concat([matrix, pd.DataFrame(rows, columns=matrix.columns).rename(index="flawed{}".format)])
+    clean, found = (td.plates(table, design, preset=preset).hits.set_index("reagent") for table in (matrix, flawed))
+    assert (found.effect - clean.effect).abs().median() < 0.01
+    assert found.lfdr["flawed0"] > 0.5

@@ -55,3 +55,15 @@ def test_a_spike_at_the_baseline_is_no_hit_in_either_direction():
     up, down = (summarise(reagents, prior, noise, {}, Hypothesis(sign, 0))["lfdr"][0] for sign in (1, -1))
     odds = prior.weights * stats.norm(0, np.hypot(prior.sds, 0.3 * np.sqrt(2 / 3))).pdf(0.7)
     assert up + down - 1 == pytest.approx(odds[0] / odds.sum(), abs=0.005)
+
+
+def test_many_narrow_components_give_the_interval_of_the_normal_that_they_add_up_to():
+    means = np.linspace(-3, 3, 201)
+    weights = stats.norm(0, 0.5).pdf(means)
+    priors = normals(weights / weights.sum(), means, np.full(201, 0.02)), normals([1], [0], [np.hypot(0.5, 0.02)])
+    narrow, whole = (
+        summarise(Reagents(VALUES, TERMS), prior, NoisePrior(3.0, 0.2), {"assay": 0.15}, Hypothesis(1, 0.0))
+        for prior in priors
+    )
+    for name, values in whole.items():
+        np.testing.assert_allclose(narrow[name], values, atol=2e-3)
