@@ -41,7 +41,7 @@ class Planted:
 
 
 def plant(seed: int, genes: int = 2_000, lines: int = 150) -> Planted:
-    """Screens in two batches. In 1% of genes start complexes of essentials, and each class has 0.75% of genes."""
+    """Screens in two batches, with 5% of genes in complexes of essentials and 0.75% in each class of biomarker."""
     rng = np.random.default_rng(seed)
     truth, kinds = invent_truth(replace(SHAPES["medium"], genes=genes, lines=lines), rng)
     ids, effect = truth.library.genes, truth.gene_effect
@@ -49,9 +49,7 @@ def plant(seed: int, genes: int = 2_000, lines: int = 150) -> Planted:
     complexes: set[tuple[str, str]] = set()
     for _ in range(genes // 100):
         members = [free["essential"].pop() for _ in range(COMPLEX_SIZE)]
-        mean, spread = effect[:, members].mean(axis=0), effect[:, members].std(axis=0)
-        shared = spread * rng.standard_normal((lines, 1))
-        effect[:, members] = mean + np.sqrt(0.6) * shared + np.sqrt(0.4) * (effect[:, members] - mean)
+        effect[:, members] += 1.5 * effect[:, members].std(axis=0) * rng.standard_normal((lines, 1))
         complexes.update(permutations(ids[members], 2))
     values = {
         "expression": rng.gamma(2, 1.5, effect.shape),
@@ -89,14 +87,14 @@ def plant(seed: int, genes: int = 2_000, lines: int = 150) -> Planted:
 def recovery(planted: Planted, scores: object, preset: str | None = None) -> dict[str, float]:
     """Shares of what was planted that are found, and of the calls at FDR 0.1 that were not planted."""
     partners = td.codependency(scores, preset=preset, keep_filtered=True).partners
-    real = np.array([pair in planted.complexes for pair in zip(partners.gene, partners.partner, strict=True)])
+    real = pd.Series([pair in planted.complexes for pair in zip(partners.gene, partners.partner, strict=True)])
     found = td.biomarkers(scores, preset=preset, keep_filtered=True, **planted.features).associations
     found = found.merge(planted.biomarkers, "left", on=["gene", "kind", "feature"], suffixes=("", "_planted"))
     true, called = found.biomarker_class_planted.notna(), found.fdr <= 0.1
     return {
         "members in the top 4": (real & (partners["rank"] < COMPLEX_SIZE)).sum() / len(planted.complexes),
         "members at FDR 0.1": (real & (partners.fdr <= 0.1)).sum() / len(planted.complexes),
-        "false partners": (~real[partners.fdr <= 0.1]).mean(),
+        "false partners": (~real)[partners.fdr <= 0.1].mean(),
         "first, in its class": (found.biomarker_class == found.biomarker_class_planted).sum() / len(planted.biomarkers),
         "biomarkers at FDR 0.1": (true & called).sum() / len(planted.biomarkers),
         "false biomarkers": (~true[called]).mean(),
@@ -112,7 +110,9 @@ def study_planted(seeds: list[int]) -> pd.DataFrame:
     rows = {}
     for seed in seeds:
         planted = plant(seed)
-        default, paper = (td.fit(planted.screens, **planted.controls, preset=name) for name in (None, "paper"))
+        default, paper = (
+            td.fit(planted.screens, **planted.controls, preset=name, threads=1) for name in (None, "paper")
+        )
         average = gene_average(planted.screens)
         rows["default", seed] = recovery(planted, default)
         rows["paper fit", seed] = recovery(planted, paper)
@@ -132,14 +132,11 @@ def null_scores(rng: np.random.Generator, genes: int, lines: int) -> Matrix:
 
 
 def null_p_values(scores: Matrix, paper: bool, rng: np.random.Generator) -> dict[str, np.ndarray]:
-    """Half of the genes against the other half with shuffled lines, and against features drawn at random."""
+    """Half of the genes against the other half, and against features drawn at random."""
     half, lines = len(scores.ids) // 2, len(scores.lines)
     first, second = scores.take(slice(half)), scores.take(slice(half, None))
-    order = rng.permuted(np.tile(np.arange(lines), (len(second.ids), 1)), axis=1)
-    shuffled = (None if part is None else np.take_along_axis(part, order, 1) for part in (second.values, second.sd))
-    second = Matrix("null", second.ids, second.ids, second.lines, *shuffled)
-    genes = [Side.of_scores(part, None if part.sd is None else 1 / part.sd, paper) for part in (first, second)]
-    left = Side.of_scores(first, first.precision, paper)
+    genes = [Side.against_genes(part, paper) for part in (first, second)]
+    left = Side.against_features(first, paper)
     carriers = rng.random((half, lines)).argsort(axis=1) < rng.integers(3, max(4, lines // 10), (half, 1))
     sides = {
         "gene": genes,
@@ -157,14 +154,18 @@ def null_p_values(scores: Matrix, paper: bool, rng: np.random.Generator) -> dict
 def study_null(path: str | None) -> pd.DataFrame:
     """The share of p-values under each level, as a multiple of that level."""
     rng = np.random.default_rng(0)
-    scores = null_scores(rng, 6_000, 712) if path is None else read_matrix(path, "scores", Record())
-    scores = scores.take(rng.permutation(len(scores.ids))[:6_000])
+    if path is None:
+        made = null_scores(rng, 6_000, 712)
+        matrices = {"with SDs": made, "without": replace(made, sd=None)}
+    else:
+        real = read_matrix(path, "scores", Record())
+        real = real.take(rng.permutation(len(real.ids))[:6_000])
+        matrices = {"shuffled": replace(real, values=rng.permuted(real.values, axis=1))}
     rows = {
-        (name, "paper" if paper else "default"): {
-            level: (p < level).mean() / level for level in (0.5, 0.05, 1e-3, 1e-5)
-        }
-        for paper in (False, True)
-        for name, p in null_p_values(scores, paper, rng).items()
+        (test, name, against): {level: (p < level).mean() / level for level in (0.5, 0.05, 1e-3, 1e-5)}
+        for test in ("default", "paper")
+        for name, scores in matrices.items()
+        for against, p in null_p_values(scores, test == "paper", rng).items()
     }
     return pd.DataFrame(rows).T
 

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -74,10 +76,11 @@ def test_fdr_of_a_list_counts_the_rest_as_one():
     np.testing.assert_allclose(listed_fdr(listed, 1000), expected)
 
 
-@pytest.mark.parametrize("seed", [1, 2])
-def test_p_values_are_uniform_for_heavy_tails_rare_mutations_and_rough_sds(seed):
-    rng = np.random.default_rng(seed)
-    for p in null_p_values(null_scores(rng, 800, 300), False, rng).values():
+@pytest.mark.parametrize("has_sds", [True, False])
+def test_p_values_are_uniform_for_heavy_tails_rare_mutations_and_noisy_lines(has_sds):
+    rng = np.random.default_rng(1)
+    scores = null_scores(rng, 1400, 200)
+    for p in null_p_values(scores if has_sds else replace(scores, sd=None), False, rng).values():
         assert stats.kstest(p, "uniform").statistic < 0.01
         assert 0.7 < (p < 1e-3).mean() / 1e-3 < 1.3
 

@@ -73,6 +73,11 @@ def test_a_matrix_as_wide_as_depmap_copy_numbers_is_read(tmp_path):
     assert read_matrix(path, "copy_number", Record()).values.shape == (25_000, 2)
 
 
+def test_a_matrix_past_the_limit_is_refused():
+    with pytest.raises(td.InputError, match="limits are 100,000"):
+        read_matrix(pd.DataFrame(np.ones((100_001, 2)), np.arange(100_001) * 2), "scores", Record())
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [

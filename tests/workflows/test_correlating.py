@@ -24,7 +24,8 @@ def with_complex(genes=200, lines=60):
 def test_partners_equal_a_direct_calculation(preset):
     table = td.codependency(SCORES, sd=SD, top=100, preset=preset).partners
     x, sd = by_id(SCORES), by_id(SD)
-    ranks = {gene: by_rank(x[gene], sd[gene]) for gene in x}
+    ranks = pd.DataFrame({gene: by_rank(x[gene], sd[gene]) for gene in x})
+    ranks = ranks.div(np.sqrt(((ranks**2).sum(axis=1) + 100) / (ranks.count(axis=1) + 100)), axis=0)
     pairs = list(zip(table.gene, table.partner, strict=True))
     r, _, p, n = np.transpose([weighted_fit(x[a], x[b], 1 / (sd[a] * sd[b])) for a, b in pairs])
     p = p if preset else [weighted_fit(ranks[a], ranks[b], 1)[2] for a, b in pairs]

@@ -107,12 +107,12 @@ def test_baselines_are_the_gene_average_and_rsa_of_z_scores():
 def test_command_shows_a_fit_beating_both_baselines(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     made = td.simulate("tiny", out=".")
-    td.fit("lfc_1.csv", targets="targets.csv", positive=made.positive, negative=made.negative, out="run")
+    td.fit("lfc_1.csv", targets="targets.csv", positive=made.positive, negative=made.negative, out="run", threads=1)
     words = "evaluate run --against true_gene_effect.csv --screens lfc_1.csv --targets targets.csv --out out"
     assert main(words.split()) == 0
     assert capsys.readouterr().out.split()[:3] == ["scores", "gene_average", "rsa"]
     measures = pd.read_csv("out/measures.csv", index_col="method")
-    assert measures.line_agreement.idxmax() == measures.line_ssmd.idxmin() == "scores"
+    assert measures.line_agreement.idxmax() == measures.agreement.idxmax() == "scores"
     assert td.evaluate("run", against="run").measures.gene_agreement[0] == pytest.approx(1)
 
 

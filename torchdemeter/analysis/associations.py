@@ -54,7 +54,7 @@ def associate(
     for kind, lines, features in matrices:
         features = _as_carriers(features, record) if kind in MUTATIONS else features
         shared = scores.take(lines=lines)
-        left, right = Side.of_scores(shared, shared.precision, paper), Side.of_features(features.values)
+        left, right = Side.against_features(shared, paper), Side.of_features(features.values)
         rows, columns, count = strongest(left.tested, right.tested, top, min_lines)
         if not count:
             record.note("These matrices have no feature that varies over enough lines to test.", [features.source])

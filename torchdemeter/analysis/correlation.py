@@ -10,7 +10,6 @@ import pandas as pd
 from scipy import special
 
 _TILE = (512, 2048)
-_PAIRS_AT_ONCE = 64  # keeps the float64 arrays of `paired` in the cache
 _FLAT = 1e-4  # a variance under this share of the sum of squares is rounding error
 
 
@@ -25,18 +24,20 @@ class Profiles:
     @classmethod
     def of(cls, values: np.ndarray, weights: np.ndarray | None = None) -> Self:
         """From `values` [rows, lines] with NaN for blanks. Centring and scaling keep float32 sums accurate."""
-        present = ~np.isnan(values)
-        kept = present.astype(np.float32)
-        filled = np.where(present, values, 0)
-        centre = filled.sum(axis=1, keepdims=True) / np.maximum(kept.sum(axis=1, keepdims=True), 1)
-        filled -= centre
-        filled *= kept
-        unit = np.abs(filled).max(axis=1, keepdims=True)
-        unit[unit == 0] = 1
-        if weights is not None:
-            kept = np.where(present, weights, 0).astype(np.float32)
-            kept /= np.maximum(kept.max(axis=1, keepdims=True), np.finfo(np.float32).tiny)
-        return cls((filled / unit).astype(np.float32, copy=False), kept, unit.ravel())
+        made = cls(np.empty(values.shape, np.float32), np.empty(values.shape, np.float32), np.empty(len(values)))
+        for part in row_blocks(len(values)):
+            blank, kept, filled = np.isnan(values[part]), made.weights[part], values[part].copy()
+            np.logical_not(blank, out=kept)
+            filled[blank] = 0
+            filled -= filled.sum(axis=1, keepdims=True) / np.maximum(kept.sum(axis=1, keepdims=True), 1)
+            filled *= kept
+            unit = np.abs(filled).max(axis=1, keepdims=True)
+            unit[unit == 0] = 1
+            made.values[part], made.unit[part] = filled / unit, unit.ravel()
+            if weights is not None:
+                kept[:] = np.where(blank, 0, weights[part])
+                kept /= np.maximum(kept.max(axis=1, keepdims=True), np.finfo(np.float32).tiny)
+        return made
 
     def __len__(self) -> int:
         return len(self.values)
@@ -84,8 +85,7 @@ def correlate(left: Profiles, right: Profiles) -> tuple[np.ndarray, np.ndarray]:
 def paired(left: Profiles, right: Profiles, rows: np.ndarray, columns: np.ndarray) -> pd.DataFrame:
     """For each of `left[rows]` and `right[columns]`: `correlation`, the `slope` of left on right, and `n_lines`."""
     sums, count = np.empty((6, len(rows))), np.empty(len(rows), np.int64)
-    for start in range(0, len(rows), _PAIRS_AT_ONCE):
-        part = slice(start, start + _PAIRS_AT_ONCE)
+    for part in row_blocks(len(rows), 32):
         weights = (left.weights[rows[part]] * right.weights[columns[part]]).astype(np.float64)
         x, y = left.values[rows[part]].astype(np.float64), right.values[columns[part]].astype(np.float64)
         wx, wy = weights * x, weights * y
@@ -104,10 +104,10 @@ def strongest(
 
     A pair is tested if both sides vary over `min_lines` shared lines. Left row i is not tested against `own[i]`.
     """
-    parts = list(_slices(len(right), _TILE[1]))
+    parts = list(row_blocks(len(right), _TILE[1]))
     chunks, top = [right[part] for part in parts], min(top, len(right))
     rows, columns, tested = [np.zeros(0, np.intp)], [np.zeros(0, np.intp)], 0
-    for block in _slices(len(left) if top else 0, _TILE[0]):
+    for block in row_blocks(len(left) if top else 0, _TILE[0]):
         some = left[block]
         strength = np.empty((len(some), len(right)), np.float32)
         for part, chunk in zip(parts, chunks, strict=True):
@@ -157,5 +157,6 @@ def _pearson(
     return np.clip(xy, -1, 1, out=xy), x_variance, y_variance
 
 
-def _slices(length: int, step: int) -> Iterator[slice]:
+def row_blocks(length: int, step: int = 128) -> Iterator[slice]:
+    """Consecutive rows, by default as many as keep temporary arrays in the cache."""
     return (slice(start, start + step) for start in range(0, length, step))

@@ -36,7 +36,7 @@ def compare_groups(scores: Matrix, case: np.ndarray, control: np.ndarray, paper:
         table[f"{name}_mean"], table[f"n_{name}"] = group.means(), (~np.isnan(group.values)).sum(axis=1)
     genes = np.flatnonzero(np.minimum(table.n_case, table.n_control) >= LEAST_IN_GROUP)
     is_case = Side.of_features(np.repeat([[1.0, 0.0]], [len(case), len(control)], axis=1))
-    tests = pair_table(Side.of_scores(both, both.precision, paper), is_case, genes, np.zeros_like(genes), 0)
+    tests = pair_table(Side.against_features(both, paper), is_case, genes, np.zeros_like(genes), 0)
     p_values = tests.set_index("row").p_value
     if not paper:  # ranks can be no more extreme than the two orders that part the groups
         p_values = p_values.clip(lower=2 / special.binom(table.n_case + table.n_control, table.n_case)[p_values.index])

@@ -21,13 +21,14 @@ Axis = Literal["rows", "columns"]
 Selection = slice | np.ndarray
 
 LINE_HEADERS = ("ModelID", "DepMap_ID", "Broad_ID", "CCLE_ID", "CCLE_Name")
+MAX_GENES, MAX_LINES = 100_000, 10_000
 MOST_LINES = 3_000  # more labels than this on one axis alone are taken for genes
 _LINE_NAME = re.compile(r"ACH-\d{6}|[A-Z0-9/-]+(_[A-Z]+)+( \(ACH-\d{6}\))?")
-_GENE_NAME = re.compile(r"\S+ \([\d&]+\)|\d+")
+_GENE_NAME = re.compile(r"\S+ \((?!ACH-)\S+\)|\d+")
 
 
 class _WideFormat(TableFormat):
-    max_columns = 100_000
+    max_columns = MAX_GENES
 
 
 GENE_MATRIX = _WideFormat(
@@ -117,6 +118,11 @@ def read_matrix(
             symbols = np.where(given == "", symbols, given)
     else:
         (ids, symbols), lines, values = split_labels(columns), rows, cells
+    if len(ids) > MAX_GENES or len(lines) > MAX_LINES:
+        raise InputError(
+            f"{table.source} has {len(ids):,} genes and {len(lines):,} cell lines, and the limits are {MAX_GENES:,} "
+            f"and {MAX_LINES:,}. Check that it holds genes, not hairpins or probes, or split it."
+        )
     record.note(f"Genes in {table.source} look like dates made by a spreadsheet.", dates_among(symbols))
     return Matrix(table.source, ids, symbols, lines, np.ascontiguousarray(values))
 

@@ -3,9 +3,10 @@
 import numpy as np
 from scipy import special
 
+from torchdemeter.analysis.correlation import row_blocks
 from torchdemeter.analysis.matrices import Matrix
 
-_GENES_AT_ONCE = 128
+_PRIOR_GENES = 100  # a line's spread is taken for 1 until more genes than this say otherwise
 
 
 def normal_scores(scores: Matrix) -> np.ndarray:
@@ -15,28 +16,38 @@ def normal_scores(scores: Matrix) -> np.ndarray:
     """
     result = np.empty(scores.values.shape, np.float32)
     quantiles: dict[int, np.ndarray] = {}
-    for start in range(0, len(result), _GENES_AT_ONCE):
-        part = scores.take(genes=slice(start, start + _GENES_AT_ONCE))
+    for genes in row_blocks(len(result)):
+        part = scores.take(genes)
         residuals = part.values
         if part.sd is not None:
             varies = np.fmax.reduce(residuals, axis=1) > np.fmin.reduce(residuals, axis=1)
             residuals = (residuals - part.means()[:, None].astype(np.float32)) / part.sd * varies[:, None]
         blank = np.isnan(residuals)
         filled = np.where(blank, np.inf, residuals)  # NumPy's vectorised sort does not take NaN
-        order = np.argsort(filled, axis=1)
-        counts = (~blank).sum(axis=1).tolist()
-        for row, values, places, count in zip(result[start:], filled, order, counts, strict=False):
+        order, ordered = np.argsort(filled, axis=1), np.sort(filled, axis=1)
+        counts = np.count_nonzero(~blank, axis=1).tolist()
+        tied = ((ordered[:, 1:] == ordered[:, :-1]) & (ordered[:, 1:] < np.inf)).any(axis=1).tolist()
+        for row, values, places, count, has_ties in zip(result[genes], ordered, order, counts, tied, strict=True):
             if count not in quantiles:
                 quantiles[count] = special.ndtri(np.arange(1, 2 * count) / (2 * count)).astype(np.float32)
             row[places[count:]] = np.nan
-            row[places[:count]] = quantiles[count][_doubled_ranks(values[places[:count]])]
+            row[places[:count]] = quantiles[count][_doubled_ranks(values[:count]) if has_ties else np.s_[::2]]
     return result
 
 
-def _doubled_ranks(ordered: np.ndarray) -> np.ndarray | slice:
+def even_lines(scores: np.ndarray) -> np.ndarray:
+    """Give each line of normal `scores` [genes, lines] the same spread over genes, in place.
+
+    Where SDs are absent or rough, a noisy line is extreme in both genes of a pair, which inflates their correlation.
+    """
+    squares, counts = np.full((2, scores.shape[1]), float(_PRIOR_GENES))
+    for genes in row_blocks(len(scores)):
+        squares += np.fmax(np.square(scores[genes]), 0).sum(axis=0)
+        counts += np.count_nonzero(~np.isnan(scores[genes]), axis=0)
+    scores /= np.sqrt(squares / counts).astype(np.float32)
+    return scores
+
+
+def _doubled_ranks(ordered: np.ndarray) -> np.ndarray:
     """Twice the mean rank of each value, counted from 0."""
-    steps = ordered[1:] != ordered[:-1]
-    if steps.all():
-        return slice(None, None, 2)
-    edges = np.flatnonzero(np.concatenate([[True], steps, [True]]))
-    return np.repeat(edges[:-1] + edges[1:] - 1, edges[1:] - edges[:-1])
+    return np.searchsorted(ordered, ordered, "left") + np.searchsorted(ordered, ordered, "right") - 1

@@ -8,7 +8,7 @@ import pandas as pd
 
 from torchdemeter.analysis.correlation import Profiles, evidence, p_value, paired
 from torchdemeter.analysis.matrices import Matrix
-from torchdemeter.analysis.normal_scores import normal_scores
+from torchdemeter.analysis.normal_scores import even_lines, normal_scores
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,7 +20,14 @@ class Side:
     weights: np.ndarray | None = None
 
     @classmethod
-    def of_scores(cls, scores: Matrix, weights: np.ndarray | None, paper: bool) -> Self:
+    def against_genes(cls, scores: Matrix, paper: bool) -> Self:
+        weights = None if scores.sd is None else 1 / scores.sd
+        tested = Profiles.of(scores.values, weights) if paper else Profiles.of(even_lines(normal_scores(scores)))
+        return cls(tested, scores.values, weights)
+
+    @classmethod
+    def against_features(cls, scores: Matrix, paper: bool) -> Self:
+        weights = scores.precision
         tested = Profiles.of(scores.values, weights) if paper else Profiles.of(normal_scores(scores))
         return cls(tested, scores.values, weights)
 

@@ -54,7 +54,7 @@ class Network:
 class PartnerSearch:
     def __init__(self, scores: Scores, min_lines: int, paper: bool) -> None:
         self._scores, self._min_lines = scores, min_lines
-        self._side = Side.of_scores(scores, None if scores.sd is None else 1 / scores.sd, paper)
+        self._side = Side.against_genes(scores, paper)
 
     def partners(self, genes: np.ndarray, top: int) -> pd.DataFrame:
         """The `top` partners of each of `genes`, given by index."""

@@ -10,6 +10,7 @@ from typing import TypeAlias
 import numpy as np
 import pandas as pd
 
+from torchdemeter.analysis.correlation import row_blocks
 from torchdemeter.analysis.matrices import Axis, Matrix, read_matrix
 from torchdemeter.errors import InputError
 from torchdemeter.io.records import Record, some
@@ -18,8 +19,6 @@ from torchdemeter.results.lookup import find_gene
 from torchdemeter.results.reader import Results
 
 ScoreSource: TypeAlias = Source | Results
-
-MAX_GENES, MAX_LINES = 100_000, 10_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +55,7 @@ def read_scores(
 
     With `unshrunk`, a run gives its unshrunk effects, and each SD includes the gene's spread between lines.
     """
-    if isinstance(source, pd.DataFrame) or not (isinstance(source, Results) or is_run(source)):
+    if not (isinstance(source, Results) or is_run(source)):
         matrix = read_matrix(source, role, record, genes_in=genes_in, known_lines=known_lines)
         scores = Scores(**vars(matrix if sd is None else _with_sd(matrix, sd, record)))
     elif sd is not None:
@@ -64,11 +63,6 @@ def read_scores(
     else:
         with nullcontext(source) if isinstance(source, Results) else Results(source) as run:
             scores = _of_run(run, record, role, unshrunk, keep_filtered, keep)
-    if len(scores.ids) > MAX_GENES or len(scores.lines) > MAX_LINES:
-        raise InputError(
-            f"{scores.source} has {len(scores.ids):,} genes and {len(scores.lines):,} cell lines, and the limits are "
-            f"{MAX_GENES:,} and {MAX_LINES:,}. Check that it holds genes, not hairpins, or split it."
-        )
     if np.isnan(scores.values).all():
         raise InputError(f"{scores.source} has no score that is not blank. Check that it is the right file.")
     return scores
@@ -91,12 +85,15 @@ def _of_run(
     record.note(f"Genes of {source} that fail the filters are left out; --keep-filtered keeps them.", symbols[~kept])
     names = ("unshrunk_effect", "unshrunk_se") if unshrunk else ("gene_effect", "gene_effect_sd")
     values, sd = (run.array(name).T[kept] for name in names)
-    sd = np.where(np.isnan(values) | (sd > 0), sd, 1)  # a fit of point estimates has no SDs
+    for part in row_blocks(len(sd)):
+        sd[part][~(sd[part] > 0)] = 1  # a fit of point estimates has no SDs
+        if unshrunk:
+            sd[part] = _total_sd(values[part], sd[part])
     pairs, batches = run.array("library/targets"), run.array("batches/id")
     hairpins, genes = pairs[run.array("hairpins/n_genes")[pairs[:, 0]] > 1].T
     screened = ~np.isnan(run.array("screens/scale"))
     return Scores(
-        source, ids[kept], symbols[kept], lines, values, _total_sd(values, sd) if unshrunk else sd,
+        source, ids[kept], symbols[kept], lines, values, sd,
         threshold=run.record["settings"]["threshold"],
         positive=frozenset(ids[run.array("genes/positive_control")]),
         negative=frozenset(ids[run.array("genes/negative_control")]),
