@@ -91,6 +91,15 @@ def test_groups_by_default_are_compared_by_rank_and_precision():
         assert row.p_value == pytest.approx(weighted_fit(by_rank(x[row.gene], sd[row.gene]), is_case, 1)[2], rel=1e-4)
 
 
+@pytest.mark.parametrize("header", ["", "CCLE_Name\n"])
+def test_a_file_lists_the_case_lines_among_others(header, tmp_path):
+    (path := tmp_path / "mutants.txt").write_text(header + "\n".join([*CASE, "UNSCREENED", CASE[0]]))
+    for case in (path, str(path)):
+        result = td.biomarkers(SCORES, case=case, out=tmp_path, overwrite=True)
+        pd.testing.assert_frame_equal(result.differences, td.biomarkers(SCORES, case=CASE).differences)
+        assert [note["items"] for note in result.record["notes"]] == [["UNSCREENED"]]
+
+
 def test_small_groups_claim_no_more_than_their_orders_allow():
     scores = pd.DataFrame([[1, 2, 3, 7, 8, 9], [1, np.nan, np.nan, 7, 8, 9]], SCORES.index[:2], SCORES.columns[:6])
     np.testing.assert_allclose(td.biomarkers(scores, case=CASE[:3]).differences.p_value, [2 / 20, np.nan])

@@ -26,6 +26,11 @@ CELL_LINES = TableFormat(
         Column("CellLineName", "text", "The usual name, as A-549.", required=False),
     ),
 )
+LINE_LIST = TableFormat(
+    "line-list",
+    "The cell lines of one group. One bare column also does.",
+    (Column("cell_line", "text", "A cell line.", required=False, aliases=LINE_HEADERS),),
+)
 LINE_GROUPS = TableFormat(
     "line-groups",
     "Groups or batches of cell lines.",
@@ -57,6 +62,12 @@ class LineIndex:
 
     def match(self, names: np.ndarray, source: str, least: int = 1) -> tuple[np.ndarray, np.ndarray]:
         """The increasing places of the lines that `names` has, and theirs in `names`. Few matches are refused."""
+        places, theirs = self._matched(names, source, least)
+        absent = np.delete(self._scores.lines, places)
+        self._record.note(f"Cell lines that {source} lacks are left out of its comparisons.", absent)
+        return places, theirs
+
+    def _matched(self, names: np.ndarray, source: str, least: int) -> tuple[np.ndarray, np.ndarray]:
         places, lines = self.find(names), self._scores.lines
         found = np.flatnonzero(places >= 0)
         found = found[np.argsort(places[found], kind="stable")]
@@ -72,7 +83,6 @@ class LineIndex:
                 f"{needed:,} are needed. Without a match are its {some(names[places < 0], 3) or 'none'}, and the "
                 f"scores' {some(absent, 3) or 'none'}. {mend}"
             )
-        self._record.note(f"Cell lines that {source} lacks are left out of its comparisons.", absent)
         return places[found], found
 
     def read(self, source: Source, role: str, least: int = 1) -> tuple[np.ndarray, Matrix]:
@@ -80,6 +90,14 @@ class LineIndex:
         matrix = read_matrix(source, role, self._record, known_lines=self.count)
         places, theirs = self.match(matrix.lines, matrix.source, least)
         return places, matrix.take(lines=theirs)
+
+    def listed(self, source: Source, role: str) -> np.ndarray:
+        """The increasing places of the lines in a list, which may name others too."""
+        table = read_table(source, LINE_LIST)
+        self._record.read(table.source, role, table.sha256)
+        names = pd.unique(table.columns["cell_line"])
+        self._record.note(f"Cell lines of {table.source} have no scores.", names[self.find(names) < 0])
+        return self._matched(names, table.source, 1)[0]
 
     def groups(self, source: Source, column: str | None, role: str) -> tuple[np.ndarray, str]:
         """Each line's group, blank for none, from `column` of a table or its usual one. Also the table's name."""

@@ -22,7 +22,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--paralogs", metavar="FILE", help="pairs of paralogs, to find paralog loss")
     add("--interactions", metavar="FILE", help="pairs of genes whose proteins interact")
     add = parser.add_argument_group("two groups of cell lines").add_argument
-    add("--case", metavar="A,B", help="cell lines; with --groups, the names of groups")
+    add("--case", metavar="A,B", help="cell lines, or a file that lists them; with --groups, the names of groups")
     add("--control", metavar="C,D", help="what they are compared with (default: all others)")
     add("--groups", metavar="FILE", help="a table of cell lines and their groups")
     add("--group-by", metavar="COLUMN", help="the column that holds the groups (default: group)")

@@ -27,7 +27,7 @@ def is_paper(preset: str | None) -> bool:
     return preset == "paper"
 
 
-def listed(names: Names | None) -> list[str]:
+def listed(names: object) -> list[str]:
     """A list, or a text that joins one by commas."""
     parts = names if isinstance(names, Iterable) and not isinstance(names, str) else str(names or "").split(",")
     return [name for part in parts if (name := str(part).strip())]

@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass
 from os import PathLike
+from os.path import isfile
 from pathlib import Path
-from typing import Literal
+from typing import Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -33,6 +34,8 @@ from torchdemeter.workflows.analysis_options import (
     is_paper,
     listed,
 )
+
+Group: TypeAlias = Names | PathLike[str]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -76,8 +79,8 @@ def biomarkers(
     paralogs: Source | None = None,
     interactions: Source | None = None,
     cell_lines: Source | None = None,
-    case: Names | None = None,
-    control: Names | None = None,
+    case: Group | None = None,
+    control: Group | None = None,
     groups: Source | None = None,
     group_by: str | None = None,
     top: int = 5,
@@ -99,7 +102,7 @@ def biomarkers(
         damaging: A matrix that is above 0 where a gene has a damaging mutation. Likewise `hotspot`.
         paralogs: Pairs of genes, for the class "paralog loss". Likewise `interactions`.
         cell_lines: A table of each line's DepMap id and CCLE name.
-        case: Cell lines, or with `groups` the names of groups, as a list or joined by commas.
+        case: Cell lines, or with `groups` the names of groups, as a list or joined by commas; or a file of lines.
         control: What they are compared with. All other lines, if not given.
         groups: A table of lines and their groups, in the column `group` or `group_by`.
         top: How many features of each kind to list for each gene.
@@ -120,7 +123,7 @@ def biomarkers(
         raise InputError("--group-by names a column of the table of --groups. Give that too.")
     if threshold is not None:
         check_finite("--threshold", threshold)
-    inputs = [scores, sd, cell_lines, groups, *features.values(), *lists.values()]
+    inputs = [scores, sd, case, control, cell_lines, groups, *features.values(), *lists.values()]
     Biomarkers.claim(out, inputs, overwrite=overwrite)
     for source in features.values():  # each is read only when its turn comes
         if isinstance(source, str | PathLike):
@@ -156,12 +159,14 @@ def biomarkers(
 
 
 def _two_groups(
-    scores: Matrix, index: LineIndex, case: Names, control: Names | None, groups: Source | None, column: str | None
+    scores: Matrix, index: LineIndex, case: Group, control: Group | None, groups: Source | None, column: str | None
 ) -> tuple[np.ndarray, np.ndarray]:
     """The places of the case lines and of the control lines."""
     labels, source = (scores.lines, scores.source) if groups is None else index.groups(groups, column, "groups")
 
-    def members(names: Names) -> np.ndarray:
+    def members(names: Group, role: str) -> np.ndarray:
+        if isinstance(names, PathLike) or (isinstance(names, str) and isfile(names)):  # noqa: PTH113
+            return index.listed(names, role)
         known = sorted(set(labels) - {""})
         given = [names] if isinstance(names, str) and names in known else listed(names)  # a name may hold a comma
         if groups is None:
@@ -172,8 +177,8 @@ def _two_groups(
             raise InputError(f"{source} puts no line with scores in the group {unknown[0]!r}. It has {some(known, 8)}.")
         return np.flatnonzero(np.isin(labels, given))
 
-    first = members(case)
-    second = np.setdiff1d(np.flatnonzero(labels != ""), first) if control is None else members(control)
+    first = members(case, "case")
+    second = np.setdiff1d(np.flatnonzero(labels != ""), first) if control is None else members(control, "control")
     if len(both := np.intersect1d(first, second)):
         raise InputError(f"--case and --control both have {some(scores.lines[both])}. Keep each line in one group.")
     if min(len(first), len(second)) < LEAST_IN_GROUP:
