@@ -55,7 +55,7 @@ def header_of(source: Source, layout: TableFormat) -> tuple[set[str], list[str]]
 
 def read_grids(path: Path, *, numbers: bool) -> list[Grid]:
     """Find every grid: a row of consecutive column numbers, above rows that start with consecutive letters."""
-    grids, reader = [], NumberReader()
+    grids, reader, gridless = [], NumberReader(), []
     for sheet, text in _sheet_texts(path).items():
         source = f"{path}, sheet {sheet}" if sheet else str(path)
         for separator in (mark for mark in _SEPARATORS if mark in text):
@@ -68,6 +68,9 @@ def read_grids(path: Path, *, numbers: bool) -> list[Grid]:
             grids += found
             if found:
                 break
+            gridless.append((filled, source))
+    for filled, source in gridless if grids else ():
+        _check_none_lost(filled, {}, source)
     reader.check_decimal_mark()
     return grids
 

@@ -19,6 +19,7 @@ from torchdemeter.stats.fdr import bayesian_fdr
 Baseline: TypeAlias = Literal["positive", "negative", "mode", "mean", "zero"]
 FEWEST_REAGENTS = 20  # to learn priors from
 FEWEST_CONTROL_WELLS = 8  # to learn the noise from
+_OVERRULED = 8  # posterior SDs between a plain effect and its posterior mean
 _AGAINST = {
     "positive": "the positive control",
     "negative": "the negative control",
@@ -63,6 +64,12 @@ def score(screen: Screen, settings: Settings, baseline: Baseline | None, fdr: fl
     hits = hits.iloc[np.lexsort((-settings.sign * hits["effect"], hits["lfdr"]))]
     if 2 * (hits["call"] != "").sum() > known.sum():
         record.note("Most reagents are hits against this baseline; try --baseline mode.", [baseline])
+    if settings.prior != "spike":
+        far = settings.sign * (hits["raw_effect"] - hits["effect"]) > _OVERRULED * hits["sd"]
+        record.note(
+            "This prior takes some large effects for noise; --prior spike has heavier tails.",
+            hits["reagent"][far & (hits["call"] == "")],
+        )
     controls = controls.assign(**fit.posterior(control_values))
     below = np.searchsorted(np.sort(hits["effect"].dropna()), controls["effect"])
     controls["percentile"] = np.where(controls["effect"].isna(), np.nan, 100 * below / known.sum())

@@ -79,6 +79,10 @@ def test_grids_may_be_the_sheets_of_a_workbook(tmp_path):
             sheet.append(row)
     book.save(tmp_path / "plates.xlsx")
     assert_same(effects(tmp_path / "plates.xlsx", DESIGN, map=MAP))
+    book["u1_P2"].delete_rows(1)
+    book.save(tmp_path / "plates.xlsx")
+    with pytest.raises(td.InputError, match="sheet u1_P2, row 1: this grid has no row of column numbers"):
+        effects(tmp_path / "plates.xlsx", DESIGN, map=MAP)
 
 
 @pytest.fixture
@@ -149,7 +153,7 @@ def test_wide_table_may_start_with_a_sample(position):
 
 def test_a_plate_that_one_sample_lacks_is_named():
     result = td.plates(LONG[(LONG.plate != "P2") | (LONG["sample"] != "t1")], DESIGN, prior="gaussian")
-    assert [note["items"] for note in result.about["notes"]] == [["plate P2 of sample t1"]]
+    assert result.about["notes"][0]["items"] == ["plate P2 of sample t1"]
     assert result.hits.n_values.value_counts().to_dict() == {3: 80, 4: 80}
 
 

@@ -102,3 +102,10 @@ def test_flawed_rows_are_no_hits_and_leave_the_others_alone(preset, flaw):
     clean, found = (td.plates(table, design, preset=preset).hits.set_index("reagent") for table in (matrix, flawed))
     assert (found.effect - clean.effect).abs().median() < 0.01
     assert found.lfdr["flawed0"] > 0.5
+
+
+def test_a_lone_huge_effect_is_found_by_default_and_the_preset_says_that_it_missed_it():
+    rng = np.random.default_rng(9)
+    data = simulate_matrix(np.append(20, rng.normal(-0.4, 0.2, 500)), rng)
+    assert td.plates(*data).hits.iloc[0][["reagent", "effect"]].tolist() == ["siRNA1", pytest.approx(20, abs=1)]
+    assert ["siRNA1"] in [note["items"] for note in td.plates(*data, preset="paper").about["notes"]]

@@ -66,7 +66,9 @@ def read_listed(path: Path, sheet: Sheet | None, nuisance: Sequence[str], record
     if (twice := files["filename"].duplicated()).any():
         raise InputError(f"{listed.place(twice.argmax())}: this file is listed twice. Give each plate its own file.")
     if "channel" in files and "treatment" not in files:
-        files["treatment"] = files["channel"]
+        files["treatment"] = each(plate_name, files["channel"])
+    if (blank := files["plate"] == "").any():
+        raise InputError(f"{listed.place(blank.argmax())}: the plate is missing. Fill it in.")
     if sheet is not None and files["filename"].isin(sheet.rows["sample"]).any():
         files["sample"] = files["filename"]
     plates, count = [], 0

@@ -81,8 +81,8 @@ def log_concave_prior(evidence: Evidence, noise: NoisePrior, mean: float, sd: fl
     """Narrow normals on an even grid. `mean` and `sd` are those of the best Gaussian prior."""
     estimate, error = evidence.at(noise)
     sd = max(sd, float(np.median(error)) / 2)
-    # A log-concave density has next to no mass 20 SDs out, so a wild estimate need not coarsen the grid.
-    below, above = np.clip([mean - estimate.min(), estimate.max() - mean], 4 * sd, 20 * sd)
+    # A log-concave density has next to no mass 40 SDs out, so a wild estimate need not coarsen the grid.
+    below, above = np.clip([mean - estimate.min(), estimate.max() - mean], 4 * sd, 40 * sd)
     low, high = mean - below, mean + above
     means = np.linspace(low, high, int(np.clip((high - low) / (sd / 6), 40, 150)))
     step = means[1] - means[0]
@@ -122,7 +122,9 @@ def inactive_spread(evidence: Evidence, noise: NoisePrior) -> float:
     sds = np.linspace(0, max(2 * np.median(np.abs(estimate - centre)), np.median(error)), 17)
     widened = (replace(some, variance=some.variance + sd**2) for sd in sds)
     values = np.array([spike_prior(wide, noise, centre, None)[1] for wide in widened])
-    return float(sds[values > values.max() - _CLEAR_GAIN / 3].max())
+    least = values.max() - _CLEAR_GAIN / 3
+    last = np.flatnonzero(values > least)[-1]
+    return float(np.interp(-least, -values[last : last + 2], sds[last : last + 2]))
 
 
 def find_mode(evidence: Evidence, noise: NoisePrior, baseline: float | None) -> tuple[float, bool]:

@@ -75,7 +75,7 @@ def refitted_noise(nodes: np.ndarray, by_node: np.ndarray, noise: NoisePrior) ->
     for _ in range(200):
         weights = np.exp(noise.log_weights(nodes).clip(-300))
         shares = weights * (1 / (by_node @ weights) @ by_node) / len(by_node)
-        gap = np.clip(np.log(shares @ nodes) - shares @ np.log(nodes), *map(_log_gap, SHAPES[::-1]))
+        gap = np.clip(np.log(shares @ nodes) - shares @ np.log(nodes), _log_gap(SHAPES[1]), _log_gap(SHAPES[0]))
         shape = brentq(lambda shape, gap: _log_gap(shape) - gap, SHAPES[0] / 2, SHAPES[1] * 2, args=(gap,))
         noise = NoisePrior(shape, float(shape / (shares @ nodes)))
     return noise
