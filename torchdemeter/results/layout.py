@@ -40,7 +40,9 @@ TERMS = (
     Dataset("hairpins/noise_factor", "float", _HAIRPINS, "Multiplies a screen's noise variance.", required=False),
     Dataset("hairpins/unfitted_variance", "float", _HAIRPINS, "Adds to noise if few lines have it.", required=False),
     Dataset("lines/screen_signal", "float", _LINES, "Multiplies the line's gene effects."),
-    Dataset("lines/signal_floored", "flag", _LINES, "1 where the screen signal was raised to its floor."),
+    Dataset(
+        "lines/signal_floored", "flag", _LINES, "1 where screen signal x scale is under 0.1: the screen has failed."
+    ),
     Dataset("screens/scale", "float", _SCREENS, "Multiplies all effects. NaN where the batch lacks the line."),
     Dataset("screens/offset", "float", _SCREENS, "Added to every hairpin of the screen."),
     Dataset("screens/offset_sd", "float", _SCREENS, "Its posterior SD."),

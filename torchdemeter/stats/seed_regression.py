@@ -65,7 +65,9 @@ class SeedRegression(Terms):
         self.declare("variances", f"{len(self.start)}", self.start)
         self.declare("curvature", "words")
 
-    def update(self, value: Tensor, weight: Tensor, efficacy: Tensor, *, iterations: int = 6, learn: bool = True) -> None:
+    def update(
+        self, value: Tensor, weight: Tensor, efficacy: Tensor, *, iterations: int = 6, learn: bool = True
+    ) -> None:
         """Step towards the fit of `value`, whose precision is `weight`. `efficacy` multiplies the seed terms."""
         design = self._design(efficacy)
         target = torch.cat([value[:, None].expand(-1, 1 + FOLDS), self.probes * weight.rsqrt()[:, None]], dim=1)
@@ -77,7 +79,7 @@ class SeedRegression(Terms):
             probed = design.transposed() @ (self.probes * weight.sqrt()[:, None])
             degrees = segment_sums((probed * self.coefficients[:, -PROBES:]).mean(1), self.firsts).clamp_min(0)
             squares = segment_sums(self.coefficients[:, 0] ** 2, self.firsts)
-            self.variances[:-1] = ((squares + self.variances * 0 + PRIOR_DEGREES * self.start) / (degrees + PRIOR_DEGREES))[:-1]
+            self.variances[:-1] = ((squares + PRIOR_DEGREES * self.start) / (degrees + PRIOR_DEGREES))[:-1]
         spread = self._left_out_variance(design, weight)
         self.curvature = design.squared().transposed() @ (1 / (1 / weight + spread / 2))
 

@@ -20,15 +20,14 @@ def shrink_variances(estimate: Tensor, information: Tensor, typical: Tensor | fl
     return torch.maximum(shrunk, mean / 10)
 
 
-def spread_log_likelihood(squares: Tensor, weights: Tensor, information: Tensor, at: Tensor, grid: Tensor) -> Tensor:
+def spread_log_likelihood(sums: Tensor, grid: Tensor) -> Tensor:
     """Return the log-likelihood [items, grid] of the variance that an item's values share, beyond their noise.
 
-    With w = 1 / (noise + at) for each value x, `squares`, `weights` and `information` are an item's sums of (w x)^2,
-    w and w^2. The result is exact when its values are equally noisy, and otherwise has the right slope and
-    expected curvature at the variance `at`.
+    With w = 1 / (noise + at) for each value x, `sums` [4, items] holds an item's sums of (w x)^2, w and w^2, and then
+    `at`. The result is exact when its values are equally noisy, and otherwise has the right slope and expected
+    curvature at the variance `at`.
     """
-    information = information.clamp_min(1e-12)
-    noise = (weights / information - at).clamp_min(1e-6)
-    total = noise[:, None] + grid
-    return -0.5 * (weights / information)[:, None] * (squares[:, None] * (weights / information)[:, None] / total
-        + weights[:, None] * total.log())  # fmt: skip
+    squares, weights, information, at = sums[..., None]
+    typical = weights / information.clamp_min(1e-12)
+    total = (typical - at).clamp_min(1e-6) + grid
+    return -0.5 * typical * (squares * typical / total + weights * total.log())

@@ -72,8 +72,8 @@ def _scales(estimates: Estimates, efficacy: np.ndarray, reference: Results | Non
 def _whole_record(training: Training, record: Record, terms: dict[str, np.ndarray]) -> dict[str, Any]:
     progress = training.progress
     record.note(
-        "These cell lines show no gene effects in common with the others, so their screen signal is at its floor "
-        "and their effects are unreliable.",
+        "These cell lines show almost none of the gene effects that the others share, so their screens have probably "
+        "failed. Do not use their effects.",
         training.screens.lines[terms["lines/signal_floored"]],
     )
     if not progress.converged:

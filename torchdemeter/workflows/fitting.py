@@ -59,7 +59,9 @@ def fit(
     settings, running = fit_options(config, {"preset": preset, **options})
     log = None if metrics is None else Path(metrics)
     if log:
-        spare_inputs([log], [targets, positive, negative, config, *(screens if isinstance(screens, list) else [screens])])
+        spare_inputs(
+            [log], [targets, positive, negative, config, *(screens if isinstance(screens, list) else [screens])]
+        )
     earlier = None if reference is None else open_reference(reference, settings, out)
     if not isinstance(screens, Screens):
         kind = sequences or (earlier.array("library/sequence_kind") if earlier else None)

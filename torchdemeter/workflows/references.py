@@ -26,7 +26,9 @@ def open_reference(
     if out is not None and Path(out).resolve() == folder.resolve():
         raise InputError(f"{out} is the reference, which is never changed. Choose another --out.")
     if "paper" in (settings.preset, results.record["settings"]["preset"]):
-        raise InputError(f"--reference needs learned priors. Fit both {folder} and the new screens without --preset paper.")
+        raise InputError(
+            f"--reference needs learned priors. Fit both {folder} and the new screens without --preset paper."
+        )
     identity, progress = read_header(folder / CHECKPOINT_NAME)
     if identity != results.record["identity"] or progress["stage"] != "done":
         raise InputError(f"{folder} is being replaced by another fit. Finish that one, or choose another --reference.")

@@ -21,9 +21,11 @@ def choose_device(name: str | torch.device) -> torch.device:
         return torch.device(name)
     if kind != "cuda" or not (number or "0").isdecimal():
         raise InputError(f"device: {name!r} is not known. Use auto, cpu, cuda or cuda:N.")
-    index, count = int(number or os.environ.get("LOCAL_RANK", 0)), torch.cuda.device_count()
+    index, count = int(number or os.environ.get("LOCAL_RANK", "0")), torch.cuda.device_count()
     if index >= count:
-        raise InputError(f"device: GPU {index} is needed, and torch {torch.__version__} sees {count}. Use --device cpu.")
+        raise InputError(
+            f"device: GPU {index} is needed, and torch {torch.__version__} sees {count}. Use --device cpu."
+        )
     return torch.device("cuda", index)
 
 

@@ -24,7 +24,9 @@ from torchdemeter.results.reader import Results
 Identity = dict[str, Any]
 
 
-def fit_identity(screens: Screens, controls: Controls | None, settings: Settings, reference: Results | None) -> Identity:
+def fit_identity(
+    screens: Screens, controls: Controls | None, settings: Settings, reference: Results | None
+) -> Identity:
     """Everything that decides a fit's results. The keys are the words that a refusal uses."""
     order = [[batch.lines, batch.hairpins, values_digest(batch.values[np.arange(1)])] for batch in screens.batches]
     return {
@@ -45,7 +47,8 @@ def claim_run(
 ) -> Literal["start", "resume", "finished"]:
     """Decide what to do in `folder`, and change nothing. `own` are other files that this fit writes."""
     claim_files(folder, RUN_FILES, overwrite=True)
-    checkpoint, progress, results = None, {}, None
+    checkpoint = results = None
+    progress: dict[str, Any] = {}
     try:
         if (folder / CHECKPOINT_NAME).exists():
             checkpoint, progress = read_header(folder / CHECKPOINT_NAME)
@@ -69,7 +72,9 @@ def claim_run(
     spared = {path.resolve() for path in own}
     found = [path.name for path in folder.glob("[!.]*") if path.resolve() not in spared]
     if found:
-        raise InputError(f"{folder} is not a run: it has {some(sorted(found))}. Choose another --out, or add --overwrite.")
+        raise InputError(
+            f"{folder} is not a run: it has {some(sorted(found))}. Choose another --out, or add --overwrite."
+        )
     return "start"
 
 

@@ -11,6 +11,7 @@ CLASS_MEANS, CLASS_SDS = (0.12, 0.48, 0.82), (0.1, 0.16, 0.12)
 EVEN_SHARES = (0.27, 0.42, 0.31)  # close to uniform on [0, 1]
 TRUST = 0.85  # the rest of the weight stays on even shares, which is what fixes the scale of the efficacies
 LEAST = 0.01
+EFFICACY_PRECISION = 10.0  # of the prior, roughly
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,3 +61,8 @@ class EfficacyPrior(Terms):
         """Step towards the classes' shares among hairpins, each weighted by how much is known of it."""
         seen = (classes @ weight[:, None] + 10 * self.even) / (weight.sum() + 10)
         self.shares = torch.lerp(self.even, seen, TRUST)
+
+
+def saturated(information: Tensor) -> Tensor:
+    """The share of an efficacy's prior variance that `information` removes."""
+    return information / (information + EFFICACY_PRECISION)

@@ -9,9 +9,10 @@ from torch import Tensor
 from torchdemeter.models.demeter.blocks import Block
 from torchdemeter.models.demeter.fixed_priors import FixedPriors
 from torchdemeter.models.demeter.gene_posterior import GaussianGenes, LineEffects, MixtureGenes
-from torchdemeter.models.demeter.screen_terms import SLOPE_FLOOR
 from torchdemeter.models.demeter.solver import marginals, solve
 from torchdemeter.models.demeter.training import Training
+
+NO_SIGNAL = 0.1  # screen signal x scale, whose mean over the lines is about 1
 
 
 class Estimates:
@@ -42,7 +43,9 @@ class Estimates:
         """Return the effects and SDs [lines, controls] of the positive, then the negative controls."""
         own, genes = _joined(self._of_controls), self.controls
         found = self.genes.effects(own, genes).mean_and_sd() if shrunk else self.genes.unshrunk(own, genes)
-        effect, sd = (self._gather(array * self.unit, own.blank, own.lines, self.module.sizes["lines"]) for array in found)
+        effect, sd = (
+            self._gather(array * self.unit, own.blank, own.lines, self.module.sizes["lines"]) for array in found
+        )
         return effect, sd
 
     def matrices(self, threshold: float) -> Iterator[dict[str, np.ndarray]]:
@@ -53,7 +56,9 @@ class Estimates:
     @torch.no_grad()
     def terms(self) -> dict[str, np.ndarray]:
         module, priors, screened = self.module, self.priors, self.priors.census.screened > 0
-        offset_variance = priors.screen_offset_variance if isinstance(priors, FixedPriors) else priors.screens.offset_uncertainty
+        offset_variance = (
+            priors.screen_offset_variance if isinstance(priors, FixedPriors) else priors.screens.offset_uncertainty
+        )
         effects = {
             "genes/mean_effect": self.genes.mean,
             "genes/mean_effect_sd": self.genes.variance.sqrt(),
@@ -79,7 +84,7 @@ class Estimates:
             "hairpins/noise_factor": module.hairpin_noise,
             "hairpins/unfitted_variance": module.offset_variance * self.unit**2,
             "lines/screen_signal": module.screen_signal,
-            "lines/signal_floored": module.screen_signal < 1.5 * SLOPE_FLOOR,
+            "lines/signal_floored": module.screen_signal * (module.screen_scale * screened).amax(0) < NO_SIGNAL,
             "screens/scale": module.screen_scale,
             "screens/noise_variance": module.noise_variance * self.unit**2,
         }
@@ -101,7 +106,9 @@ class Estimates:
         known = solution.curvature if isinstance(self.priors, FixedPriors) else information
         variance = (known + module.effect_spreads()[:, None] ** -2).reciprocal_()
         unshrunk = torch.addcdiv(solution.deviations, solution.gradient, information.clamp_min(1e-6))
-        return LineEffects(block.lines, solution.deviations, variance, unshrunk, information.reciprocal_(), block.blanks())
+        return LineEffects(
+            block.lines, solution.deviations, variance, unshrunk, information.reciprocal_(), block.blanks()
+        )
 
     @torch.no_grad()
     def _matrices(self, lines: np.ndarray, threshold: float) -> dict[str, np.ndarray]:
@@ -125,7 +132,9 @@ class Estimates:
             first = self.priors.first_effects[own.lines].T
             arrays |= {"first_stage_gene_effect": first[genes], "first_stage_seed_effect": first[seeds]}
         return {
-            name: self._gather(array, (of_seeds if "seed" in name else of_genes).blank, own.lines - lines[0], len(lines))
+            name: self._gather(
+                array, (of_seeds if "seed" in name else of_genes).blank, own.lines - lines[0], len(lines)
+            )
             for name, array in arrays.items()
         }
 

@@ -62,7 +62,9 @@ class Evidence:
             self.by_hairpin.index_add_(0, rows, torch.cat([gram[:, 3:], moments[:, 1:]], dim=1) * undo)
         self.deviation += solution.deviations.sum(1)
 
-    def add_efficacies(self, module: Demeter2, block: Block, solution: Solution, seen: Marginals, score: Tensor) -> None:
+    def add_efficacies(
+        self, module: Demeter2, block: Block, solution: Solution, seen: Marginals, score: Tensor
+    ) -> None:
         """Add how each hairpin follows its genes and seeds from line to line. `score` is weight x residual."""
         design, signal = block.design, module.signal(block.lines)
         changes = (solution.deviations * signal).addcmul_(signal.sub_(1), module.effect_means()[:, None])

@@ -70,7 +70,9 @@ class FirstStage:
                 value = part.values - module.screen_offset[part.batch, block.lines]
                 columns = [(design.genes @ effects).mul_(scale), (design.seeds @ effects).mul_(scale), value]
                 weighted = [*(weight * column for column in columns), weight * scale]
-                plain[:, part.batch].index_add_(1, part.hairpins, torch.stack([*map(row_sums, weighted), row_sums(weight)]))
+                plain[:, part.batch].index_add_(
+                    1, part.hairpins, torch.stack([*map(row_sums, weighted), row_sums(weight)])
+                )
                 scaled.index_add_(1, part.hairpins, torch.stack([column @ scale for column in weighted]))
                 for sums, first in zip(pairs, weighted, strict=False):
                     sums.index_add_(1, part.hairpins, torch.stack([row_sums(first * second) for second in columns]))
@@ -133,13 +135,16 @@ class FirstStage:
             for block in self.blocks():
                 parts = [(part, weight, mix(part.batch, block.lines)) for part, weight in self._weights(block)]
                 count, x, xx, y, xy = torch.stack(
-                    [line_sums(regression_sums(module, part, weight, means), *mixes) for part, weight, mixes in parts], dim=1
+                    [line_sums(regression_sums(module, part, weight, means), *mixes) for part, weight, mixes in parts],
+                    dim=1,
                 )
                 covariance, variance = xy - x * y / count, xx - x**2 / count
                 if len(slopes) == 1:
                     covariance, variance = (term.sum(0).expand_as(term) for term in (covariance, variance))
                 slope = (covariance / variance).where(variance > 1e-9, 1.0).clamp_min(SLOPE_FLOOR)
-                for (part, weight, (unit, known)), new, offset in zip(parts, slope.float(), ((y - slope * x) / count).float(), strict=True):
+                for (part, weight, (unit, known)), new, offset in zip(
+                    parts, slope.float(), ((y - slope * x) / count).float(), strict=True
+                ):
                     slopes[part.batch % len(slopes), block.lines] = new
                     module.screen_offset[part.batch, block.lines] = offset
                     regressor = means[:, part.hairpins].T @ unit
@@ -153,7 +158,13 @@ class FirstStage:
             share = 1 / (count + precision)
             n, sx, sxx, sy, sxy = (
                 (total - first * second * share).sum(1, keepdim=True)
-                for total, first, second in ((count, count, count), (x, count, x), (xx, x, x), (y, count, y), (xy, x, y))
+                for total, first, second in (
+                    (count, count, count),
+                    (x, count, x),
+                    (xx, x, x),
+                    (y, count, y),
+                    (xy, x, y),
+                )
             )
             covariance, variance = sxy - sx * sy / n, sxx - sx**2 / n
             if len(slopes) == 1:

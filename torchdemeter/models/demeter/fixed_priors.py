@@ -76,7 +76,9 @@ class FixedPriors(Terms):
                 squares.addcmul_(part.narrow(uncertain), module.screen_scale[place] ** 2)
                 squares += self.hairpin_offset_variance[part.batch, part.hairpins, None]
                 squares += self.screen_offset_variance[place]
-            module.noise_variance[place] = (squares.mul_(part.mask()).sum(0) / census.screen_values[place]).clamp_min(1e-6)
+            module.noise_variance[place] = (squares.mul_(part.mask()).sum(0) / census.screen_values[place]).clamp_min(
+                1e-6
+            )
 
     def update(self, evidence: Evidence) -> None:
         """Solve for the mean effects and all offsets, together with a shift of every line's deviations.

@@ -59,7 +59,15 @@ class GeneLevels(Terms):
         self.declare("left_out", "pairs 2")  # for each pair: the gene's mean and variance without that hairpin
 
     def update(
-        self, value: Tensor, noise: Tensor, signal: Tensor, efficacy: Classes, prior: Tensor, lines: Tensor, *, learn: bool
+        self,
+        value: Tensor,
+        noise: Tensor,
+        signal: Tensor,
+        efficacy: Classes,
+        prior: Tensor,
+        lines: Tensor,
+        *,
+        learn: bool,
     ) -> HairpinFit:
         """Refit, given each hairpin's mean less its seed effects, the variance of that, and the screen signal behind
         it. `prior` [genes, levels] is what else is known of each level."""

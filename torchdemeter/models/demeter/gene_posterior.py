@@ -104,13 +104,17 @@ class MixtureGenes(Terms):
         halves = torch.stack([levels * low, levels * (1 - low)])
         self.chance = halves.sum(2).clamp_min(1e-9)
         self.means = halves @ prior.levels / self.chance
-        self.variances = (halves @ (prior.levels**2 + prior.cells**2 / 12) / self.chance - self.means**2).clamp_min(1e-6)
+        self.variances = (halves @ (prior.levels**2 + prior.cells**2 / 12) / self.chance - self.means**2).clamp_min(
+            1e-6
+        )
 
         # Multiplying a gene's efficacies by s, and dividing its effects by s, changes no prediction. So the variance
         # of log s is set by priors alone: those of each efficacy that the lines pin down, and of the gene's spread.
         _, variance = priors.gene_classes.moments()
         pinned = priors.efficacy_evidence * variance / (1 + priors.efficacy_evidence * variance)
-        by_gene = module.design().genes.transposed() @ (module.gene_efficacy[:, None] ** 2 * torch.stack([pinned, pinned**0], 1))
+        by_gene = module.design().genes.transposed() @ (
+            module.gene_efficacy[:, None] ** 2 * torch.stack([pinned, pinned**0], 1)
+        )
         held, total = by_gene[genes].T
         self.scale_variance = 1 / (held / variance + 1 / (2 * SPREAD_SCATTER**2))
         self.pinned = held / total.clamp_min(1e-12)  # for the rest, the level's own variance already counts efficacy
@@ -134,10 +138,16 @@ class MixtureGenes(Terms):
         chances, means, variances = self.tables.posterior(self.shapes[genes], *self._centred(own, genes))
         followed = (own.variance / own.unshrunk_variance).square_().mul_(self.signal_variance[own.lines])
         for chance, deviation, variance in zip(chances, means.mul_(free.sqrt()), variances.mul_(free), strict=True):
-            for share, level, doubt in zip(*(term[:, genes, None] for term in (self.chance, self.means, self.variances)), strict=True):
+            for share, level, doubt in zip(
+                *(term[:, genes, None] for term in (self.chance, self.means, self.variances)), strict=True
+            ):
                 mean = deviation + level
-                scaling = (deviation + level * self.pinned[genes, None]).square_().mul_(self.scale_variance[genes, None])
-                parts.append((chance * share, mean, scaling.add_(variance).add_(doubt).addcmul_(followed, mean.square())))
+                scaling = (
+                    (deviation + level * self.pinned[genes, None]).square_().mul_(self.scale_variance[genes, None])
+                )
+                parts.append(
+                    (chance * share, mean, scaling.add_(variance).add_(doubt).addcmul_(followed, mean.square()))
+                )
         return Mixture([*parts, (self.stray[genes, None], *(term[None, None] for term in self.typical))])
 
     def unshrunk(self, own: LineEffects, genes: Genes) -> tuple[Tensor, Tensor]:

@@ -56,7 +56,9 @@ class GenePrior(Terms):
             self.declare(name, str(len(start)), start)
 
     def restart(self, level_weights: Tensor) -> None:
-        self.level_weights, self.rule_weights, self.outlier_weights = map(torch.clone, (level_weights, *self.starts[1:]))
+        self.level_weights, self.rule_weights, self.outlier_weights = map(
+            torch.clone, (level_weights, *self.starts[1:])
+        )
 
     def table(self) -> Tensor:
         """[levels, shapes], with the shapes ordered by kind of outlier and then by spread."""
@@ -74,7 +76,10 @@ class GenePrior(Terms):
             total = ((by_shape @ self.table().T) * by_level).sum(1, keepdim=True).clamp_min(1e-30)
             gain = ((by_level / total).T @ by_shape).view(len(self.levels), len(self.share), -1)
             gain = torch.einsum("kbl,lks->kbs", self.shifts, gain)
-            levels, spreads = self.level_weights @ self.level_basis, torch.tensordot(self.rule_weights, self.rule_basis, 1)
+            levels, spreads = (
+                self.level_weights @ self.level_basis,
+                torch.tensordot(self.rule_weights, self.rule_basis, 1),
+            )
             by_bulk = torch.tensordot(self.outlier_weights, gain, 1)
             gains = (
                 self.level_basis @ (by_bulk * spreads).sum(1),

@@ -4,6 +4,7 @@ A hairpin's total mean is fitted freely, so lines are compared only with each ot
 explains those means by genes, seeds and unexplained off-target effects.
 """
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -13,27 +14,31 @@ from torch import Tensor
 from torchdemeter.library.reagents import Library
 from torchdemeter.models.demeter.blocks import Block
 from torchdemeter.models.demeter.census import Census
-from torchdemeter.models.demeter.efficacy import LEAST, Classes, EfficacyPrior
+from torchdemeter.models.demeter.efficacy import EFFICACY_PRECISION, LEAST, Classes, EfficacyPrior, saturated
 from torchdemeter.models.demeter.evidence import Evidence, deviation_scores
 from torchdemeter.models.demeter.gene_levels import GeneLevels
 from torchdemeter.models.demeter.gene_prior import GenePrior
+from torchdemeter.models.demeter.hairpin_means import BATCH_VARIANCE, HairpinMeans
 from torchdemeter.models.demeter.learned_screens import LearnedScreens
 from torchdemeter.models.demeter.module import Demeter2
 from torchdemeter.models.demeter.offsets import HairpinOffsets
 from torchdemeter.models.demeter.ranks import Ranks
 from torchdemeter.models.demeter.solver import Solution, marginals
-from torchdemeter.stats.seed_regression import SeedRegression
 from torchdemeter.stats.mixtures import likelihood
+from torchdemeter.stats.seed_regression import SeedRegression
 from torchdemeter.stats.terms import Terms
 from torchdemeter.stats.variances import shrink_variances, spread_log_likelihood
 
-OUTLIER_LIMIT = 3.0
-STEP = 0.6  # efficacies and spreads explain the same variation, so whole steps in both would overshoot
-GENE_SPREAD, SEED_SPREAD, BATCH_VARIANCE = 0.2, 0.4, 0.03  # before any data
-SEED_STEP = 0.3  # a hairpin's two seeds often have no other hairpin, so each claims all of its variation
-SLOPE_WEIGHT = 0.5  # an off-target effect can follow the screen signal too
-ENOUGH_LINES = 8
-TRUST_LINES = 12
+OUTLIER_LIMIT = 3.0  # SDs, past which a value's weight falls
+GENE_SPREAD, SEED_SPREAD = 0.2, 0.4  # before any data
+# The share of a whole step that an epoch takes. Efficacies, spreads and noise explain the same variation, so whole
+# steps in all would overshoot; and a hairpin's two seeds, if they have no other hairpin, each claim all of it.
+STEP, SEED_STEP = 0.6, 0.3
+PRIOR_ITERATIONS = 20  # of expectation-maximisation in an epoch
+SLOPE_WEIGHT = 0.5  # of the evidence from screen signal, which an off-target effect can follow too
+TRUST_LINES = 12  # the lines at which the evidence on an efficacy counts half; with few, it mostly fits their noise
+TAIL_VARIANCE = 1.5  # of a Student-t residual, over its squared scale
+ENOUGH_LINES = 8  # to fit a hairpin's mean freely
 MEAN_EFFICACY = 0.5
 
 
@@ -45,13 +50,16 @@ class LearnedPriors(Terms):
     seed_side: Tensor
     unshrunk: Tensor
     efficacy_evidence: Tensor
+    support: Tensor
     off_target_variance: Tensor
     hairpin_offset_variance: Tensor
 
-    def __init__(self, module: Demeter2, census: Census, library: Library, ranks: Ranks) -> None:
+    def __init__(self, module: Demeter2, census: Census, library: Library, ranks: Ranks, minibatches: int) -> None:
         device = module.in_batch.device
         super().__init__(module.sizes, device)
         self.module, self.census, self.ranks = module, census, ranks
+        self.step, self.seed_step = (1 - (1 - step) ** (1 / minibatches) for step in (STEP, SEED_STEP))
+        self.prior_iterations = math.ceil(PRIOR_ITERATIONS / minibatches)
         self.learning = True  # false while scoring against a reference, whose priors stay as they are
         self.known = torch.zeros_like(module.in_batch[0])  # hairpins whose efficacies stay as they are
         self.screens = LearnedScreens(module)
@@ -60,7 +68,9 @@ class LearnedPriors(Terms):
         self.levels = GeneLevels(module, self.gene_prior.levels, self.gene_prior.cells)
         self.sevenmers = torch.as_tensor(library.seed_codes, device=device)
         windows = torch.as_tensor(library.windows.astype(np.int64), device=device)
-        self.eightmers = 4 * self.sevenmers[windows[:, 0]] + self.sevenmers[windows[:, 1]] % 4 if windows.numel() else None
+        self.eightmers = (
+            4 * self.sevenmers[windows[:, 0]] + self.sevenmers[windows[:, 1]] % 4 if windows.numel() else None
+        )
         self.group_hairpins(module.in_batch.T)
         self.declare("known_precision", "hairpins")  # of a hairpin's mean, from a reference
         self.declare("batch_variance", "", BATCH_VARIANCE)
@@ -69,13 +79,13 @@ class LearnedPriors(Terms):
         self.declare("seed_side", "3 hairpins")  # as `SeedRegression.left_out` returns it
         self.declare("unshrunk", "2 genes")  # each level without its prior, and the variance of that
         self.declare("efficacy_evidence", "hairpins")
-        self.declare("support", "2 hairpins")
+        self.declare("support", "2 hairpins")  # as `stray_chance` takes it
         self.declare("off_target_variance", "hairpins")
         self.declare("hairpin_offset_variance", "batches hairpins")
         module.gene_spread.fill_(GENE_SPREAD)
         module.seed_spread.fill_(SEED_SPREAD)
-        module.gene_efficacy.data.fill_(0.5)
-        module.seed_efficacy.data.fill_(0.5)
+        module.gene_efficacy.data.fill_(MEAN_EFFICACY)
+        module.seed_efficacy.data.fill_(MEAN_EFFICACY)
 
     def group_hairpins(self, in_batch: Tensor) -> None:
         """Hairpins that are in the same batches [hairpins, batches] share an intercept."""
@@ -92,7 +102,9 @@ class LearnedPriors(Terms):
         residuals = [part.values - module(block.lines, part.batch).T for part in block.parts]
         evidence.add_means(module, block, Solution(zeros, zeros, zeros, weights, zeros), residuals)
         for part, weight in zip(block.parts, weights, strict=True):
-            evidence.precision[part.batch].index_add_(0, part.hairpins, weight @ module.screen_scale[part.batch, block.lines] ** 2)
+            evidence.precision[part.batch].index_add_(
+                0, part.hairpins, weight @ module.screen_scale[part.batch, block.lines] ** 2
+            )
 
     def observe(self, block: Block, solution: Solution, residuals: Sequence[Tensor], evidence: Evidence) -> None:
         module, genes = self.module, self.module.sizes["genes"]
@@ -124,113 +136,105 @@ class LearnedPriors(Terms):
         squares, weights, information, at = evidence.spread.T
         at = at / information.clamp_min(1e-12)
         free = 1 - 1 / self.census.effect_lines.clamp_min(1)  # the mean takes one line's worth
-        sums = (squares * free.sign(), weights * free, information * free, at)
-        self.by_spread = likelihood(spread_log_likelihood(*(term[:genes] for term in sums), prior.spreads**2))
+        sums = torch.stack([squares * free.sign(), weights * free, information * free, at])
+        self.by_spread = likelihood(spread_log_likelihood(sums[:, :genes], prior.spreads**2))
         slope_information, moment = (evidence.signal_slope * SLOPE_WEIGHT * free[:genes, None].sign()).T[..., None]
         blur = prior.cells**2 / 4  # many lines can pin a level more finely than the grid does
         kept = 1 / (1 + slope_information * blur)
         gain = prior.levels * (2 * moment - slope_information * prior.levels) + blur * moment**2
         self.by_slope = (kept * gain + kept.log()) / 2
-        squares, weights, information, at = (term[genes:] for term in sums)
+        squares, weights, information, at = sums[:, genes:]
         estimate = at + (squares - weights) / information.clamp_min(1e-12)
         variance = shrink_variances(estimate, information / 2, SEED_SPREAD**2)
-        module.seed_spread.lerp_(variance.sqrt(), SEED_STEP)
+        module.seed_spread.lerp_(variance.sqrt(), self.seed_step)
 
     def _efficacies(self, sums: Tensor, prior: EfficacyPrior, fitted: Tensor) -> tuple[Classes, Tensor]:
-        free = 1 - 1 / self.census.hairpin_lines.clamp_min(1)
-        trust = (self.census.hairpin_lines - 1).clamp_min(0) / (self.census.hairpin_lines - 1 + TRUST_LINES)
+        """Return each hairpin's efficacy given the differences between lines, and the likelihood behind it."""
+        others = (self.census.hairpin_lines - 1).clamp_min(0)
+        trust = others / (others + TRUST_LINES)
         information, moment, noise = sums.T
-        information, moment = information * trust, (moment - free * noise) * trust
+        information, moment = information * trust, (moment - noise * others / (others + 1)) * trust
         if self.learning:
             # Only products of efficacies and effects are seen, so the mean efficacy is a convention.
-            moment = moment * ((moment / (information + 10)).sum() / MEAN_EFFICACY + 1).reciprocal() * (_saturated(information).sum() + 1)
+            usual = saturated(information).sum() + 1
+            moment = moment * usual / ((moment / (information + EFFICACY_PRECISION)).sum() / MEAN_EFFICACY + 1)
         classes = prior.given(information, moment)
         kept = Classes(classes.shares, fitted.where(self.known, classes.means), classes.variances * ~self.known)
         return kept, torch.stack([information, moment])
 
     def _fit_means(self, evidence: Evidence) -> None:
-        module, census, prior = self.module, self.census, self.gene_prior
-        count, scale, signal, value = evidence.by_batch.permute(2, 0, 1)
-        scale2, scale_signal, _, value_scale, _ = evidence.by_hairpin.T
-        # In a batch of one screen, hairpin offsets cannot be told from noise.
-        has_offsets = (census.screened.sum(1, keepdim=True) > 1).float()
-        offsets = HairpinOffsets(count, scale, scale2, 1 / (self.batch_variance * has_offsets), 0.0)
-        lines = census.effect_lines.clamp_min(1)
-        on_target, _ = module.hairpin_means()
-        batch_offset, off_target = offsets(value - signal * on_target, value_scale - scale_signal * on_target)
-        mean_signal = scale_signal / scale2.clamp_min(1e-12)
-        on_deviation, seed_deviation = module.hairpin_means(evidence.deviation / lines)
-        total = off_target + mean_signal * (on_target + on_deviation) + seed_deviation
-
+        """Explain each hairpin's total mean by its genes and its seeds, each given the other."""
+        module, means = self.module, HairpinMeans(self.module, self.census, evidence, self.batch_variance)
         gene_classes, by_lines = self._efficacies(evidence.gene_efficacy, self.gene_classes, module.gene_efficacy)
-        self.efficacy_evidence = by_lines[0]
-        seed_classes, (seed_evidence, _) = self._efficacies(evidence.seed_efficacy, self.seed_classes, module.seed_efficacy)
+        seed_classes, (of_seeds, _) = self._efficacies(evidence.seed_efficacy, self.seed_classes, module.seed_efficacy)
         intercept, seed, seed_variance = self.seed_side
         potency, doubt = seed_classes.mean(), seed_classes.variance()
         predicted = intercept + potency * seed
-        noise = offsets.variance + seed_variance + doubt * (seed**2 + seed_variance / potency.clamp_min(0.1) ** 2)
-        known_level = (self.by_spread @ prior.table().T + 1e-30) * likelihood(self.by_slope) + 1e-30
-        fit = self.levels.update(total - predicted, noise, mean_signal, gene_classes, known_level, census.hairpin_lines, learn=self.learning)
-        # The seeds' own uncertainty is not noise to them.
-        weight = fit.curvature / (1 - fit.curvature * seed_variance).clamp_min(0.2)
+        unsure = seed_variance + doubt * (seed**2 + seed_variance / potency.clamp_min(0.1) ** 2)
+        value, noise = means.total - predicted, means.offsets.variance + unsure
+
+        known = (self.by_spread @ self.gene_prior.table().T + 1e-30) * likelihood(self.by_slope) + 1e-30
+        lines = self.census.hairpin_lines
+        fit = self.levels.update(value, noise, means.signal, gene_classes, known, lines, learn=self.learning)
+        weight = fit.curvature / (1 - fit.curvature * seed_variance).clamp_min(0.2)  # not counting the seeds' own doubt
         self.seeds.update(predicted + fit.score / fit.curvature, weight, potency, learn=self.learning)
         self.seed_side = torch.stack(self.seeds.left_out(weight, potency))
+        self._set_effects(fit.efficacy, potency + doubt * seed * fit.score)
 
-        by_level = self.level_likelihood()
+        unexplained = self.levels.off_target_variance
+        weight, level = 1 / (noise + unexplained), module.design().genes @ module.effect_means()
         if self.learning:
-            prior.learn(by_level, self.by_spread, iterations=20)
+            self.gene_classes.learn(fit.classes, saturated(by_lines[0] + level**2 * weight))
+            self.seed_classes.learn(seed_classes.shares, saturated(of_seeds))
+            self.batch_variance = means.batch_variance()
+        self._set_offsets(means, predicted, unsure + unexplained, evidence.precision.clamp_min(0))
+        self.off_target_variance = (unexplained * (1 - unexplained * fit.curvature)).clamp_min(0)
+        self.efficacy_evidence = by_lines[0]
+        self._set_unshrunk(value, weight, gene_classes.mean() * means.signal)
+        by_mean = torch.stack([level * means.signal, value]) * (level * means.signal * weight / TAIL_VARIANCE)
+        self.support = torch.stack([self.gene_classes.log_bayes_factor(*of) for of in (by_lines + by_mean, by_lines)])
+
+    def _set_effects(self, gene_efficacy: Tensor, seed_efficacy: Tensor) -> None:
+        module, prior, by_level = self.module, self.gene_prior, self.level_likelihood()
+        if self.learning:
+            prior.learn(by_level, self.by_spread, iterations=self.prior_iterations)
         levels, spreads = prior.posterior(by_level, self.by_spread)
         module.gene_mean.data = levels @ prior.levels
         self.screens.level_variance = (levels @ prior.levels**2 - module.gene_mean**2).clamp_min(0)
-        module.gene_spread.lerp_((spreads @ prior.spreads**2).sqrt(), STEP)
+        module.gene_spread.lerp_((spreads @ prior.spreads**2).sqrt(), self.step)
         module.seed_mean.data = self.seeds.seed_effects(self.sevenmers)[0]
-        for efficacy, fitted in ((module.gene_efficacy, fit.efficacy), (module.seed_efficacy, potency + doubt * seed * fit.score)):
-            efficacy.data = efficacy.where(self.known, efficacy.lerp(fitted.clamp(LEAST, 1), STEP))
-        genes = module.design().genes
-        if self.learning:
-            depth = (genes @ module.effect_means()) ** 2 / (noise + self.levels.off_target_variance)
-            self.gene_classes.learn(fit.classes, _saturated(self.efficacy_evidence + depth))
-            self.seed_classes.learn(seed_classes.shares, _saturated(seed_evidence))
-            degrees = (1 - offsets.batch_uncertainty() / self.batch_variance) * has_offsets
-            self.batch_variance = (batch_offset.square().sum() + 20 * BATCH_VARIANCE) / (degrees.clamp_min(0).sum() + 20)
+        for efficacy, fitted in ((module.gene_efficacy, gene_efficacy), (module.seed_efficacy, seed_efficacy)):
+            efficacy.data = efficacy.where(self.known, efficacy.lerp(fitted.clamp(LEAST, 1), self.step))
 
-        # A hairpin that few of its gene's lines measure has no mean to compare them with, so its prior stands in.
-        gene_lines = genes @ census.effect_lines / (genes @ torch.ones_like(lines)).clamp_min(1)
+    def _set_offsets(self, means: HairpinMeans, predicted: Tensor, variance: Tensor, precision: Tensor) -> None:
+        """A hairpin that few of its gene's lines measure has no mean to compare them with. For it, the off-target
+        effect that its seeds predict stands in, with its `variance`."""
+        module, census, genes = self.module, self.census, self.module.design().genes
+        gene_lines = genes @ census.effect_lines / (genes @ torch.ones_like(census.effect_lines)).clamp_min(1)
         anchored = (2 * census.hairpin_lines > gene_lines) | (census.hairpin_lines >= ENOUGH_LINES)
         on_target, by_seeds = module.hairpin_means()
-        off_target_variance = self.levels.off_target_variance
-        module.off_target.data = (total - mean_signal * on_target).where(anchored, predicted) - by_seeds
-        module.hairpin_offset.data = batch_offset * anchored
-        module.offset_variance = (noise - offsets.variance + off_target_variance + self.batch_variance) * ~anchored
+        module.off_target.data = (means.total - means.signal * on_target).where(anchored, predicted) - by_seeds
+        module.hairpin_offset.data = means.batch_offset * anchored
+        module.offset_variance = (variance + self.batch_variance) * ~anchored
+        self.hairpin_offset_variance = means.offsets.batch_uncertainty()
         self.screens.means = torch.stack([on_target, by_seeds + module.off_target])
-        marginal = evidence.precision.clamp_min(0)
-        if_marginal = HairpinOffsets(marginal, marginal, marginal.sum(0), 1 / (self.batch_variance * has_offsets), self.known_precision)
-        self.screens.mean_uncertainty = if_marginal.total_uncertainty().where(census.hairpin_lines > 1, 1e9) * anchored
-        self.hairpin_offset_variance = offsets.batch_uncertainty()
-        self.off_target_variance = (off_target_variance * (1 - off_target_variance * fit.curvature)).clamp_min(0)
+        marginal = HairpinOffsets(precision, precision, precision.sum(0), means.batch_precision, self.known_precision)
+        self.screens.mean_uncertainty = marginal.total_uncertainty().where(census.hairpin_lines > 1, 1e9) * anchored
 
-        reach = genes.scaled_rows(gene_classes.mean() * mean_signal)
-        weight = 1 / (noise + off_target_variance)
-        back = slice(module.sizes["genes"])
-        information = (reach.squared().transposed() @ weight)[back].clamp_min(1e-12)
-        left = total - predicted - reach @ module.effect_means()
-        step = (reach.transposed() @ (weight * left))[back] / information
-        self.unshrunk = torch.stack([module.gene_mean + step, 1 / information])
-        level = genes @ module.effect_means() * mean_signal
-        by_mean = torch.stack([level, total - predicted]) * level * weight / 1.5
-        self.support = torch.stack([self.gene_classes.log_bayes_factor(*sums) for sums in (by_lines + by_mean, by_lines)])
+    def _set_unshrunk(self, value: Tensor, weight: Tensor, exposure: Tensor) -> None:
+        """Each gene's least-squares level, with the other genes of its hairpins held at their posterior means."""
+        module = self.module
+        reach, genes = module.design().genes.scaled_rows(exposure), slice(module.sizes["genes"])
+        information = (reach.squared().transposed() @ weight)[genes].clamp_min(1e-12)
+        score = (reach.transposed() @ (weight * (value - reach @ module.effect_means())))[genes]
+        self.unshrunk = torch.stack([module.gene_mean + score / information, 1 / information])
 
     def _fit_noise(self, evidence: Evidence) -> None:
         module = self.module
         squares, degrees = evidence.noise.T
         information = degrees / 2 / module.hairpin_noise**2
         factor = shrink_variances(squares / degrees.clamp_min(1e-6), information.where(degrees > 0.05, 0.0), 1.0)
-        module.hairpin_noise.lerp_(factor / factor.mean(), STEP)
+        module.hairpin_noise.lerp_(factor / factor.mean(), self.step)
         weighted = module.weighted(module.design())
         shared = module.effect_spreads() ** 2 * (weighted.transposed() @ torch.ones_like(factor))
         self.screens.shared_variance = weighted @ shared
-
-
-def _saturated(information: Tensor) -> Tensor:
-    """The share of an efficacy's prior variance, which is about a tenth, that `information` removes."""
-    return information / (information + 10)

@@ -60,7 +60,13 @@ class LearnedScreens(Terms):
             self.offset_uncertainty[place] = (1 / count + (x / count) ** 2 / precision).float()
 
     def refit_noise(
-        self, module: Demeter2, block: Block, solution: Solution, seen: Marginals, residuals: Sequence[Tensor], evidence: Evidence
+        self,
+        module: Demeter2,
+        block: Block,
+        solution: Solution,
+        seen: Marginals,
+        residuals: Sequence[Tensor],
+        evidence: Evidence,
     ) -> None:
         """Divide squared residuals by their degrees of freedom, which every fitted term takes a share of."""
         inverse = solution.weight.clamp_min(1e-20).reciprocal_()

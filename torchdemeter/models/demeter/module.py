@@ -127,14 +127,6 @@ class Demeter2(Terms):
             self._designs[batches] = next(same, None) or self._build_design(wanted, hairpins)
         return self._designs[batches]
 
-    def rescale(self, factor: float) -> None:
-        """Change the unit of the fold changes that the module predicts."""
-        linear = (self.gene_mean, self.seed_mean, self.gene_spread, self.seed_spread, self.deviations)
-        for term in (*linear, self.off_target, self.hairpin_offset, self.screen_offset):
-            term.data *= factor
-        for term in (self.noise_variance, self.offset_variance):
-            term.data *= factor**2
-
     def _build_design(self, wanted: Tensor, hairpins: Tensor) -> Design:
         shape, place = (len(hairpins), self.sizes["effects"]), wanted.cumsum(0) - 1
         parts = []
@@ -160,7 +152,7 @@ def sparse_incidence(pairs: np.ndarray, shape: tuple[int, int], device: torch.de
     return torch.sparse_coo_tensor(indices, ones, shape, device=device, check_invariants=True)
 
 
-def untouched_zeros(shape: tuple[int, int], device: torch.device) -> Tensor:
+def untouched_zeros(shape: tuple[int, ...], device: torch.device) -> Tensor:
     """Zeros that take no memory until written, so that a rank pays only for its own lines."""
     if device.type != "cpu":
         return torch.zeros(shape, device=device)

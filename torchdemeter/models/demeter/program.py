@@ -24,7 +24,9 @@ class Program:
         with self._lines(block):
             deviations = pyro.sample("deviations", _normal(0.0, module.effect_spreads()).to_event(1))
             for part in block.parts:
-                noise = _normal(module(block.lines, part.batch, deviations), module.noise(block.lines, part.batch).sqrt_())
+                noise = _normal(
+                    module(block.lines, part.batch, deviations), module.noise(block.lines, part.batch).sqrt_()
+                )
                 pyro.sample(f"fold_change_{part.batch}", noise.mask(part.observed.T).to_event(1), obs=part.values.T)
 
     def guide(self, block: Block) -> Solution:

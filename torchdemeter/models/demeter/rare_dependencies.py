@@ -51,9 +51,13 @@ class DeviationTables:
         """Return the probability, mean and variance [2, genes, lines] of the bulk and of the outlier, given each
         gene's posterior over shapes."""
         size, found = GENES_AT_ONCE["cpu" if value.device.type == "cpu" else "cuda"], []
-        for some_shapes, some_values, some_sds in zip(shapes.split(size), value.split(size), sd.split(size), strict=True):
+        for some_shapes, some_values, some_sds in zip(
+            shapes.split(size), value.split(size), sd.split(size), strict=True
+        ):
             points, weights = _corners(some_values, some_sds)
-            points += Z_POINTS * SD_POINTS * torch.arange(len(points), device=value.device, dtype=points.dtype)[:, None, None]
+            points += (
+                Z_POINTS * SD_POINTS * torch.arange(len(points), device=value.device, dtype=points.dtype)[:, None, None]
+            )
             starts = torch.arange(0, points.numel() + 1, 4, device=value.device, dtype=points.dtype)
             tables = (some_shapes @ self.moments).view(-1, 5)
             found.append(bag_sums(tables, points.flatten(), starts, weights.flatten()).T.contiguous())

@@ -38,6 +38,8 @@ def rebuild_module(results: Results, device: torch.device) -> Demeter2:
             term.copy_(stored.where(stored.isfinite(), term))
     for lines in Ranks().line_runs(*module.deviations.shape):
         rows = slice(lines[0], lines[-1] + 1)
-        effects = np.hstack([results.scale.invert(results.array("gene_effect", rows)), results.array("seed_effect", rows)])
+        effects = np.hstack(
+            [results.scale.invert(results.array("gene_effect", rows)), results.array("seed_effect", rows)]
+        )
         module.deviations[rows] = (torch.from_numpy(effects).to(device) - module.effect_means().detach()).nan_to_num()
     return module

@@ -57,7 +57,9 @@ class _Stored:
         self.sizes = {axis: len(reference.labels(axis)) for axis in ("genes", "seeds", "hairpins", "batches", "lines")}
         self.sizes["effects"] = self.sizes["genes"] + self.sizes["seeds"]
         genes = gene_places(library.genes, reference.array("genes/id"))
-        hairpins, seeds = (pd.Index(reference.labels(axis)).get_indexer(getattr(library, axis)) for axis in ("hairpins", "seeds"))
+        hairpins, seeds = (
+            pd.Index(reference.labels(axis)).get_indexer(getattr(library, axis)) for axis in ("hairpins", "seeds")
+        )
         effects = np.concatenate([genes, np.where(seeds < 0, -1, seeds + self.sizes["genes"])])
         places = {"genes": genes, "seeds": seeds, "hairpins": hairpins, "effects": effects}
         self.places = {axis: torch.from_numpy(place) for axis, place in places.items()}

@@ -31,7 +31,7 @@ class Settings:
     preset: Literal["default", "paper"] = "default"
     threshold: float = -0.5
     seed: int = 0
-    batch_size: int | None = None  # cell lines in a step; a quarter of them, and at least 32, if not given
+    batch_size: int | None = None  # cell lines in a step; half of them, and at least 32, if not given
     max_epochs: int = 100
     tolerance: float | None = None  # stop when an epoch moves the effects by less than this share of their size
     # The rest belong to the paper preset.

@@ -55,7 +55,9 @@ def solve(module: Demeter2, block: Block, iterations: int, outlier_limit: float 
         module.weighted(block.design), weight, block.combine(scores), prior, start.mul_(signal), iterations
     )
     deviations = raw.div_(signal)
-    return Solution(deviations, gradient.mul_(signal), curvature.mul_(signal).mul_(signal), tuple(noise_weights), weight)
+    return Solution(
+        deviations, gradient.mul_(signal), curvature.mul_(signal).mul_(signal), tuple(noise_weights), weight
+    )
 
 
 @torch.no_grad()

@@ -94,6 +94,7 @@ class NaturalGradient(PyroOptim):
     @torch.no_grad()
     def __call__(self, params: Iterable[Tensor], *args: Any, **kwargs: Any) -> None:
         for natural in params:
+            assert natural.grad is not None
             natural -= natural.grad
         if not self.paused:
             self.priors.update(Evidence(self.module, self.held.sum(0).add_(self.earlier)))

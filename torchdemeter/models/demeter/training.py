@@ -51,7 +51,9 @@ class Progress:
     def end_epoch(self, loss: float, change: float | None) -> Figures:
         if not math.isfinite(loss):
             raise FloatingPointError(f"the loss is {loss} after {len(self.epochs)} epochs")
-        self.epochs.append({"stage": self.stage, "epoch": len(self.losses(self.stage)) + 1, "loss": loss, "change": change})
+        self.epochs.append(
+            {"stage": self.stage, "epoch": len(self.losses(self.stage)) + 1, "loss": loss, "change": change}
+        )
         return self.epochs[-1]
 
 
@@ -78,7 +80,7 @@ class Training(Terms):
         if self.ranks.size > lines:
             raise InputError(f"{self.ranks.size} ranks cannot share {lines} cell lines. Start at most {lines}.")
         module = build_module(screens.library, [batch.hairpins for batch in screens.batches], lines, device)
-        size = settings.batch_size or max(32, math.ceil(lines / 4))
+        size = settings.batch_size or max(32, math.ceil(lines / 2))
         count = min(math.ceil(lines / size), MOST_MINIBATCHES)
         super().__init__(module.sizes | {"minibatches": count}, device)
         self.screens, self.controls, self.settings, self.progress = screens, controls, settings, Progress()
@@ -90,7 +92,7 @@ class Training(Terms):
             self.priors = FixedPriors(module, Census(module), settings.precisions, self.ranks)
             self.program = Program(module, iterations=8)
         else:
-            self.priors = LearnedPriors(module, Census(module), screens.library, self.ranks)
+            self.priors = LearnedPriors(module, Census(module), screens.library, self.ranks, count)
             self.program = Program(module, iterations=3, outlier_limit=OUTLIER_LIMIT)
         self.mixture = None if settings.preset == "paper" else MixtureGenes(device, module.sizes["genes"])
         self.earlier: Earlier | None = None
@@ -138,7 +140,9 @@ class Training(Terms):
         module.screen_scale.data = (slope / slope[screened].mean()).clamp_min(0.2).where(screened, 1.0) * typical / unit
         module.screen_offset.data = census.screen_mean / unit
         alone = screened.sum(1, keepdim=True) == 1
-        module.noise_variance = (0.6 * variance / unit**2).clamp_min(0.01).where(screened & ~alone, 0.1 * (typical / unit) ** 2)
+        module.noise_variance = (
+            (0.6 * variance / unit**2).clamp_min(0.01).where(screened & ~alone, 0.1 * (typical / unit) ** 2)
+        )
         priors.screens.pool(module, census, self.ranks, normalise=priors.learning)
         evidence = Evidence(module)
         for block in self.own_blocks():
@@ -153,7 +157,10 @@ class Training(Terms):
 
     def _round(self) -> Figures:
         assert isinstance(self.priors, FixedPriors)
-        stage, losses = FirstStage(self.priors, self.own_blocks, self.controls, self.settings), self.progress.losses("first")
+        stage, losses = (
+            FirstStage(self.priors, self.own_blocks, self.controls, self.settings),
+            self.progress.losses("first"),
+        )
         if losses:
             stage.fit_point_terms()
         for sweep in range(ROUND_SWEEPS if losses else FIRST_SWEEPS):
@@ -195,7 +202,10 @@ class Training(Terms):
             return svi.step(self.blocks(self.minibatches[index]), self.held[index])
 
     def _watched(self) -> Tensor:
+        """What the stopping rule looks at."""
         module = self.priors.module
         if isinstance(self.priors, FixedPriors):
-            return torch.cat([module.gene_mean, module.noise_variance.flatten().sqrt() * (len(module.gene_mean) / module.noise_variance.numel()) ** 0.5])
-        return torch.nn.functional.normalize(torch.cat([module.gene_mean, module.gene_spread]), dim=0)  # any scale will do
+            weight = len(module.gene_mean) / module.noise_variance.numel()  # so that noise counts as much as genes
+            return torch.cat([module.gene_mean, (weight * module.noise_variance.flatten()).sqrt()])
+        # Efficacies and effects trade a common factor, which changes no result.
+        return torch.nn.functional.normalize(torch.cat([module.gene_mean, module.gene_spread]), dim=0)

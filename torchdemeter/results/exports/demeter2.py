@@ -10,6 +10,7 @@ import pandas as pd
 
 from torchdemeter.io.csv_output import write_csv
 from torchdemeter.io.schemas import Column, TableFormat
+from torchdemeter.results.original_flags import PRECISION_FLAGS
 from torchdemeter.results.reader import Results
 
 MATRIX = TableFormat(
@@ -81,17 +82,6 @@ FILES = (
     *(f"{name}.csv" for name in _TABLES),
     "other_info.json",
 )
-
-# The original's name for each prior precision.
-PRECISION_FLAGS = {
-    "hairpin_offset": "hairpin_l2_lambda",
-    "off_target": "hp_unpred_l2_lambda",
-    "screen_offset": "CL_l2_lambda",
-    "gene_mean": "gene_l2_lambda",
-    "gene_deviation": "rel_gene_l2_lambda",
-    "seed_mean": "seed_l2_lambda",
-    "seed_deviation": "rel_seed_l2_lambda",
-}
 
 
 def write(results: Results, folder: Path) -> None:

@@ -1,0 +1,68 @@
+"""Device placement. Tests marked `gpu` need CUDA; the others do what a CPU allows."""
+
+import pytest
+import torch
+from torch.overrides import TorchFunctionMode
+
+import torchdemeter as td
+from tests.models.demeter.small_fits import correlation, fit_of, screens_of, trained
+from torchdemeter.models.demeter.estimates import Estimates
+
+needs_cuda = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")]
+PRESETS = ["default", "paper"]
+
+
+@pytest.fixture(scope="module")
+def truth():
+    return td.simulate("medium", genes=80, lines=8)
+
+
+class ReadsBack(TorchFunctionMode):
+    """Lists the calls that would make the host wait for a GPU."""
+
+    WAITING = frozenset({"item", "tolist", "numpy", "cpu", "nonzero", "unique", "__bool__", "__int__", "__float__"})
+
+    def __init__(self):
+        super().__init__()
+        self.calls = []
+
+    def __torch_function__(self, func, types, args=(), kwargs=None):
+        name = getattr(func, "__name__", "")
+        masked = name == "__getitem__" and getattr(args[1], "dtype", None) == torch.bool
+        if name in self.WAITING or masked:
+            self.calls.append(name)
+        return func(*args, **(kwargs or {}))
+
+
+@pytest.mark.parametrize("preset", PRESETS)
+def test_no_tensor_is_made_on_the_default_device(truth, preset):
+    """With another default, a tensor made without naming the fit's device fails as it would beside a GPU's."""
+    screens = screens_of(truth)
+    with torch.device("meta"):
+        [found] = Estimates(trained(screens, preset=preset, max_epochs=2)).matrices(-0.5)
+    [expected] = Estimates(trained(screens, preset=preset, max_epochs=2)).matrices(-0.5)
+    assert found["gene_effect"] == pytest.approx(expected["gene_effect"], nan_ok=True)
+
+
+def test_a_step_reads_back_only_its_loss(truth):
+    training = trained(screens_of(truth), steps=3, batch_size=4)
+    with ReadsBack() as mode:
+        training.advance()
+    assert mode.calls == ["item"]
+
+
+def test_moving_the_module_moves_all_of_it(truth):
+    module = fit_of(truth).model
+    module([0])
+    assert module.double()([0]).dtype == torch.float64
+
+
+@pytest.mark.parametrize("preset", [pytest.param(preset, marks=needs_cuda) for preset in PRESETS])
+def test_gpu_fit_equals_cpu_fit(preset, tmp_path):
+    truth = td.simulate("medium")
+    on_gpu, on_cpu = (fit_of(truth, preset=preset, device=name, out=tmp_path / name) for name in ("cuda", "cpu"))
+    assert on_gpu.record["training"]["device"] == "cuda"
+    assert correlation(on_gpu.gene_effect, on_cpu.gene_effect) >= 0.999
+    moved = td.load(tmp_path / "cpu", device="cuda")
+    assert moved.model.gene_mean.is_cuda
+    assert correlation(moved.predict(), on_cpu.predict()) >= 0.99999
