@@ -26,9 +26,9 @@ class Profiles:
         """From `values` [rows, lines] with NaN for blanks. Centring and scaling keep float32 sums accurate."""
         made = cls(np.empty(values.shape, np.float32), np.empty(values.shape, np.float32), np.empty(len(values)))
         for part in row_blocks(len(values)):
-            blank, kept, filled = np.isnan(values[part]), made.weights[part], values[part].copy()
-            np.logical_not(blank, out=kept)
-            filled[blank] = 0
+            blank, kept = np.isnan(values[part]), made.weights[part]
+            kept[:] = ~blank
+            filled = np.fmax(values[part], 0) + np.fmin(values[part], 0)  # 0 for NaN, faster than by a mask
             filled -= filled.sum(axis=1, keepdims=True) / np.maximum(kept.sum(axis=1, keepdims=True), 1)
             filled *= kept
             unit = np.abs(filled).max(axis=1, keepdims=True)

@@ -22,16 +22,17 @@ def normal_scores(scores: Matrix) -> np.ndarray:
         if part.sd is not None:
             varies = np.fmax.reduce(residuals, axis=1) > np.fmin.reduce(residuals, axis=1)
             residuals = (residuals - part.means()[:, None].astype(np.float32)) / part.sd * varies[:, None]
-        blank = np.isnan(residuals)
-        filled = np.where(blank, np.inf, residuals)  # NumPy's vectorised sort does not take NaN
+        filled = np.fmin(residuals, np.inf)  # NumPy's vectorised sort does not take NaN
         order, ordered = np.argsort(filled, axis=1), np.sort(filled, axis=1)
-        counts = np.count_nonzero(~blank, axis=1).tolist()
+        counts = np.count_nonzero(~np.isnan(residuals), axis=1).tolist()
         tied = ((ordered[:, 1:] == ordered[:, :-1]) & (ordered[:, 1:] < np.inf)).any(axis=1).tolist()
-        for row, values, places, count, has_ties in zip(result[genes], ordered, order, counts, tied, strict=True):
+        for row, count, has_ties in zip(ordered, counts, tied, strict=True):
             if count not in quantiles:
                 quantiles[count] = special.ndtri(np.arange(1, 2 * count) / (2 * count)).astype(np.float32)
-            row[places[count:]] = np.nan
-            row[places[:count]] = quantiles[count][_doubled_ranks(values[:count]) if has_ties else np.s_[::2]]
+            row[:count] = quantiles[count][_doubled_ranks(row[:count]) if has_ties else np.s_[::2]]
+            row[count:] = np.nan
+        order += np.arange(0, order.size, order.shape[1])[:, None]
+        result[genes].ravel()[order.ravel()] = ordered.ravel()
     return result
 
 
