@@ -66,10 +66,7 @@ def score(screen: Screen, settings: Settings, baseline: Baseline | None, fdr: fl
         record.note("Most reagents are hits against this baseline; try --baseline mode.", [baseline])
     if settings.prior != "spike":
         far = settings.sign * (hits["raw_effect"] - hits["effect"]) > _OVERRULED * hits["sd"]
-        record.note(
-            "This prior takes some large effects for noise; --prior spike has heavier tails.",
-            hits["reagent"][far & (hits["call"] == "")],
-        )
+        record.note("This prior takes large effects for noise; --prior spike has heavier tails.", hits["reagent"][far])
     controls = controls.assign(**fit.posterior(control_values))
     below = np.searchsorted(np.sort(hits["effect"].dropna()), controls["effect"])
     controls["percentile"] = np.where(controls["effect"].isna(), np.nan, 100 * below / known.sum())
