@@ -33,7 +33,8 @@ OUTLIER_LIMIT = 3.0  # SDs, past which a value's weight falls
 GENE_SPREAD, SEED_SPREAD = 0.2, 0.4  # before any data
 # The share of a whole step that an epoch takes. Efficacies, spreads and noise explain the same variation, so whole
 # steps in all would overshoot; and a hairpin's two seeds, if they have no other hairpin, each claim all of it.
-STEP, SEED_STEP = 0.6, 0.3
+STEP, SEED_STEP, LEVEL_STEP = 0.6, 0.3, 0.7
+STEADY_EPOCHS = 6  # after which the steps shrink
 PRIOR_ITERATIONS = 20  # of expectation-maximisation in an epoch
 SLOPE_WEIGHT = 0.5  # of the evidence from screen signal, which an off-target effect can follow too
 TRUST_LINES = 12  # the lines at which the evidence on an efficacy counts half; with few, it mostly fits their noise
@@ -54,12 +55,11 @@ class LearnedPriors(Terms):
     off_target_variance: Tensor
     hairpin_offset_variance: Tensor
 
-    def __init__(self, module: Demeter2, census: Census, library: Library, ranks: Ranks, minibatches: int) -> None:
+    def __init__(self, module: Demeter2, census: Census, library: Library, ranks: Ranks) -> None:
         device = module.in_batch.device
         super().__init__(module.sizes, device)
         self.module, self.census, self.ranks = module, census, ranks
-        self.step, self.seed_step = (1 - (1 - step) ** (1 / minibatches) for step in (STEP, SEED_STEP))
-        self.prior_iterations = math.ceil(PRIOR_ITERATIONS / minibatches)
+        self.set_pace(0, 1)
         self.learning = True  # false while scoring against a reference, whose priors stay as they are
         self.known = torch.zeros_like(module.in_batch[0])  # hairpins whose efficacies stay as they are
         self.screens = LearnedScreens(module)
@@ -86,6 +86,14 @@ class LearnedPriors(Terms):
         module.seed_spread.fill_(SEED_SPREAD)
         module.gene_efficacy.data.fill_(MEAN_EFFICACY)
         module.seed_efficacy.data.fill_(MEAN_EFFICACY)
+
+    def set_pace(self, epoch: int, minibatches: int) -> None:
+        """Share out an epoch's step, so that the course of a fit does not depend on its minibatches. Epoch 0 is the
+        start."""
+        decay = min(1, STEADY_EPOCHS / max(epoch, 1))
+        steps = (STEP, SEED_STEP, LEVEL_STEP if epoch > 1 else 1.0)
+        self.step, self.seed_step, self.level_step = (1 - (1 - step * decay) ** (1 / minibatches) for step in steps)
+        self.prior_iterations = math.ceil(PRIOR_ITERATIONS / minibatches)
 
     def group_hairpins(self, in_batch: Tensor) -> None:
         """Hairpins that are in the same batches [hairpins, batches] share an intercept."""
@@ -199,8 +207,9 @@ class LearnedPriors(Terms):
         if self.learning:
             prior.learn(by_level, self.by_spread, iterations=self.prior_iterations)
         levels, spreads = prior.posterior(by_level, self.by_spread)
-        module.gene_mean.data = levels @ prior.levels
-        self.screens.level_variance = (levels @ prior.levels**2 - module.gene_mean**2).clamp_min(0)
+        mean = levels @ prior.levels
+        module.gene_mean.data.lerp_(mean, self.level_step)
+        self.screens.level_variance = (levels @ prior.levels**2 - mean**2).clamp_min(0)
         module.gene_spread.lerp_((spreads @ prior.spreads**2).sqrt(), self.step)
         module.seed_mean.data = self.seeds.seed_effects(self.sevenmers)[0]
         for efficacy, fitted in ((module.gene_efficacy, gene_efficacy), (module.seed_efficacy, seed_efficacy)):

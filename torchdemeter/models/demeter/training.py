@@ -92,7 +92,7 @@ class Training(Terms):
             self.priors = FixedPriors(module, Census(module), settings.precisions, self.ranks)
             self.program = Program(module, iterations=8)
         else:
-            self.priors = LearnedPriors(module, Census(module), screens.library, self.ranks, count)
+            self.priors = LearnedPriors(module, Census(module), screens.library, self.ranks)
             self.program = Program(module, iterations=3, outlier_limit=OUTLIER_LIMIT)
         self.mixture = None if settings.preset == "paper" else MixtureGenes(device, module.sizes["genes"])
         self.earlier: Earlier | None = None
@@ -180,6 +180,8 @@ class Training(Terms):
         progress = self.progress
         epoch, index = divmod(progress.step, len(self.minibatches))
         last = index == len(self.minibatches) - 1
+        if isinstance(self.priors, LearnedPriors):
+            self.priors.set_pace(epoch + 1, len(self.minibatches) if epoch else 1)
         progress.epoch_loss += self._svi_step(index, update=epoch > 0 or last)
         progress.step += 1
         if not last:
