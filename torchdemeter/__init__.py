@@ -7,9 +7,12 @@ __version__ = "0.1.0"
 
 # Imported on first use, so that `--help` and reading a run do not wait for torch.
 _HOMES = {
+    "Blocks": "models.demeter.blocks",
+    "Demeter2": "models.demeter.module",
     "InputError": "errors",
     "Interrupted": "errors",
     "PlateHits": "results.plate_hits",
+    "Program": "models.demeter.program",
     "Run": "workflows.runs",
     "Screens": "assays.screens",
     "Settings": "models.demeter.settings",

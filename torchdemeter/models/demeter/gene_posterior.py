@@ -15,6 +15,7 @@ from torchdemeter.stats.mixtures import likelihood
 from torchdemeter.stats.terms import Terms
 
 Genes = Tensor | slice
+LOOSE_SCALE_VARIANCE = 2 * SPREAD_SCATTER**2  # of the log of a gene's scale, when no efficacy is known
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,7 +117,7 @@ class MixtureGenes(Terms):
             module.gene_efficacy[:, None] ** 2 * torch.stack([pinned, pinned**0], 1)
         )
         held, total = by_gene[genes].T
-        self.scale_variance = 1 / (held / variance + 1 / (2 * SPREAD_SCATTER**2))
+        self.scale_variance = 1 / (held / variance + 1 / LOOSE_SCALE_VARIANCE)
         self.pinned = held / total.clamp_min(1e-12)  # for the rest, the level's own variance already counts efficacy
         self.variance = (self.chance * (self.variances + (self.means - self.mean) ** 2)).sum(0)
         self.variance += self.scale_variance * (self.pinned * self.mean) ** 2

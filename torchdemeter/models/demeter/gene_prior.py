@@ -48,7 +48,13 @@ class GenePrior(Terms):
         centre = (rules[:, :1] + rules[:, 1:] * self.levels.abs()).clamp_max(SPREADS[-1])
         self.rule_basis = normalised((-0.5 * ((self.spreads / centre[..., None]).log() / SPREAD_SCATTER) ** 2).exp())
         self.shifts = _interpolation(self.levels, self.levels + (self.share * self.depth)[:, None])
-        level_start = torch.cat([2 + 0 * widths[~wide], (widths[wide] < 3) + 0.05, 1 / (1 + (widths[wide] / 0.2) ** 2)])
+        level_start = torch.cat(
+            [
+                2 * (widths[~wide] / widths[1]).clamp_min(1) ** -2,
+                (widths[wide] < 3) + 0.05,
+                1 / (1 + (widths[wide] / 0.2) ** 2),
+            ]
+        )
         rule_start = (-((rules[:, 0] / 0.1).log() ** 2) - ((rules[:, 1] - 0.2) / 0.2) ** 2).exp()
         outlier_start = torch.where(self.share > 0, torch.where(self.depth < 0, 0.003, 0.001), 1.0)
         self.starts = [normalised(start) for start in (level_start, rule_start, outlier_start)]

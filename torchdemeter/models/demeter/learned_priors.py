@@ -240,10 +240,14 @@ class LearnedPriors(Terms):
 
     def _fit_noise(self, evidence: Evidence) -> None:
         module = self.module
-        squares, degrees = evidence.noise.T
-        information = degrees / 2 / module.hairpin_noise**2
-        factor = shrink_variances(squares / degrees.clamp_min(1e-6), information.where(degrees > 0.05, 0.0), 1.0)
+        factor = shrink_noise(evidence.noise[:, 0], evidence.noise[:, 1], module.hairpin_noise)
         module.hairpin_noise.lerp_(factor / factor.mean(), self.step)
         weighted = module.weighted(module.design())
         shared = module.effect_spreads() ** 2 * (weighted.transposed() @ torch.ones_like(factor))
         self.screens.shared_variance = weighted @ shared
+
+
+def shrink_noise(squares: Tensor, degrees: Tensor, current: Tensor) -> Tensor:
+    """Each hairpin's noise factor, from its squared residuals and their degrees of freedom."""
+    information = (degrees / 2 / current**2).where(degrees > 0.05, 0.0)
+    return shrink_variances(squares / degrees.clamp_min(1e-6), information, 1.0)

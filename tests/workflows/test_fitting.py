@@ -1,0 +1,183 @@
+"""Runs as users make, load and reuse them."""
+
+import json
+import shutil
+
+import h5py
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+
+import torchdemeter as td
+from tests.models.demeter.small_fits import correlation, error, fit_of
+from tests.workflows.fit_jobs import files, finish, fit_words, python, write_screens
+from torchdemeter.cli.main import main
+from torchdemeter.workflows.resources import allowed_threads
+
+
+@pytest.fixture(scope="module")
+def inputs(tmp_path_factory):
+    return write_screens(tmp_path_factory.mktemp("inputs"))
+
+
+@pytest.fixture(scope="module")
+def finished(inputs, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("finished") / "run"
+    assert main(fit_words(inputs, folder)) == 0
+    return folder
+
+
+@pytest.fixture
+def copy(finished, tmp_path):
+    return shutil.copytree(finished, tmp_path / "run")
+
+
+def test_a_run_has_results_a_checkpoint_a_report_and_its_record(finished, inputs):
+    assert sorted(files(finished)) == ["checkpoint.h5", "report.html", "results.h5"]
+    record = td.load(finished).record
+    assert record["version"] == td.__version__
+    assert record["settings"]["preset"] == "default"
+    assert {"positive", "negative"} < {entry["role"] for entry in record["inputs"]}
+    pd.testing.assert_frame_equal(td.fit(**inputs).gene_effect, td.load(finished).gene_effect, check_exact=True)
+
+
+def test_the_same_command_again_changes_nothing(inputs, copy):
+    before = files(copy)
+    assert main(fit_words(inputs, copy)) == 0
+    assert files(copy) == before
+
+
+def test_another_run_is_replaced_only_with_overwrite(inputs, copy, capsys):
+    before = files(copy)
+    assert main(fit_words(inputs, copy, "--threshold", -0.7)) == 2
+    assert "differs in its threshold" in capsys.readouterr().err
+    assert files(copy) == before
+    assert main(fit_words(inputs, copy, "--threshold", -0.7, "--overwrite")) == 0
+    assert td.load(copy).record["settings"]["threshold"] == -0.7
+
+
+def test_a_folder_of_other_files_is_refused(inputs, tmp_path):
+    (tmp_path / "notes.txt").write_text("mine")
+    with pytest.raises(td.InputError, match=r"not a run: it has 'notes\.txt'"):
+        td.fit(**inputs, out=tmp_path)
+
+
+@pytest.mark.parametrize("preset", ["default", "paper"])
+def test_a_reloaded_model_predicts_the_same_and_predicts_the_data(inputs, preset, tmp_path):
+    run = td.fit(**inputs, preset=preset)
+    run.save(tmp_path / "saved")
+    loaded = td.load(tmp_path / "saved")
+    pd.testing.assert_frame_equal(loaded.predict(), run.predict(), check_exact=True)
+    assert isinstance(loaded.model, torch.nn.Module)
+    assert loaded.model.gene_incidence.is_sparse
+    screens = td.read_screens(inputs["screens"])
+    batch = screens.batches[0]
+    labels = screens.lines[batch.lines], screens.library.hairpins[batch.hairpins]
+    measured = pd.DataFrame(batch.values[np.arange(len(batch.lines))], *labels)
+    assert correlation(measured, loaded.predict(batch=batch.name)) > 0.7
+    effects = (loaded.model.deviations + loaded.model.effect_means())[:, : len(run.genes)].detach().numpy()
+    reported = run.unscaled("gene_effect")
+    np.testing.assert_allclose(reported.where(reported.notna(), effects), effects, atol=1e-5)
+
+
+def test_reading_a_gene_and_asking_for_help_import_no_torch(finished):
+    code = (
+        f"import sys, torchdemeter as td, torchdemeter.cli.fit; td.load({str(finished)!r}).gene('G001');"
+        "print('torch' in sys.modules)"
+    )
+    assert finish(python("-c", code)) == (0, "False\n")
+
+
+def test_settings_come_from_a_file_and_options_win(inputs, tmp_path):
+    (tmp_path / "fit.toml").write_text("threshold = -0.8\nseed = 3\nmax_epochs = 2\n")
+    epochs = []
+    run = td.fit(**inputs, config=tmp_path / "fit.toml", seed=4, metrics=tmp_path / "log.jsonl", callback=epochs.append)
+    assert [run.record["settings"][name] for name in ("threshold", "seed")] == [-0.8, 4]
+    logged = [json.loads(line) for line in (tmp_path / "log.jsonl").read_text().splitlines()]
+    assert [entry["loss"] for entry in logged] == [epoch.loss for epoch in epochs] == run.record["training"]["losses"]
+    assert len(epochs) == 2
+    assert any("before it converged" in note["what"] for note in run.record["notes"])
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("treshold = 1", "Did you mean 'threshold'"),
+        ("threshold = 'low'", "not a number"),
+        ("batch_size = 0", "out of range"),
+        ("rounds = 3", "only to the preset"),
+        ("preset: paper", "TOML"),
+        ("device = 'tpu'", "not known"),
+    ],
+)
+def test_bad_settings_are_refused_and_nothing_is_written(inputs, tmp_path, text, message):
+    (tmp_path / "fit.toml").write_text(text)
+    with pytest.raises(td.InputError, match=message):
+        td.fit(**inputs, config=tmp_path / "fit.toml", out=tmp_path / "run")
+    assert not (tmp_path / "run").exists()
+
+
+def test_threads_respect_the_jobs_allocation(monkeypatch):
+    monkeypatch.setenv("SLURM_CPUS_PER_TASK", "1")
+    assert allowed_threads() == 1
+
+
+def test_a_damaged_or_newer_checkpoint_is_refused(inputs, copy):
+    (copy / "results.h5").unlink()
+    with h5py.File(copy / "checkpoint.h5", "r+") as file:
+        file.attrs["format_version"] = 99
+    with pytest.raises(td.InputError, match="99"):
+        td.fit(**inputs, out=copy)
+    (copy / "checkpoint.h5").write_bytes((copy / "checkpoint.h5").read_bytes()[:5000])
+    with pytest.raises(td.InputError, match=r"checkpoint\.h5"):
+        td.fit(**inputs, out=copy)
+
+
+@pytest.mark.parametrize("preset", ["default", "paper"])
+def test_hairpins_without_a_target_serve_as_negative_controls(preset):
+    truth = td.simulate("tiny")
+    untargeted = truth.targets.loc[truth.targets["Gene ID"].str.startswith("NO_CURRENT"), "Barcode Sequence"]
+    run = fit_of(truth, negative=list(untargeted), preset=preset)
+    assert run.genes.query("positive_control and not filtered")["average_effect"].median() == pytest.approx(-1)
+    assert abs(run.genes["average_effect"].median()) < 0.15
+
+
+def test_demo_prints_dependencies_and_where_the_results_are(tmp_path, capsys):
+    assert main(["demo", "--out", str(tmp_path / "demo")]) == 0
+    printed = capsys.readouterr().out
+    kinds = pd.read_csv(tmp_path / "demo/inputs/true_genes.csv", index_col=0)["kind"]
+    assert [kinds[word] for word in printed.split() if word in kinds] == ["essential"] * 10
+    assert str(tmp_path / "demo") in printed
+
+
+class TestReference:
+    @pytest.fixture(scope="class")
+    def parts(self, tmp_path_factory):
+        """The truth, a reference on all lines but one and on most hairpins, and that line's fold changes."""
+        truth = td.simulate("demo", genes=600, lines=21, seed=4)
+        values = truth.fold_changes["lfc_1"]
+        earlier = values.iloc[len(values) // 10 :, 1:]
+        controls = {"positive": truth.positive, "negative": truth.negative}
+        reference = td.fit(earlier, targets=truth.targets, **controls, out=tmp_path_factory.mktemp("reference"))
+        return truth, reference, values.iloc[:, :1]
+
+    def test_a_new_line_gains_from_it_and_leaves_it_unchanged(self, parts):
+        truth, reference, new = parts
+        before = files(reference.path.parent)
+        scored = td.fit(new, targets=truth.targets, reference=reference.path.parent)
+        means = reference.gene_effect.mean().to_frame(new.columns[0]).T
+        assert error(scored.gene_effect, truth) < 0.75 * error(td.fit(new, targets=truth.targets).gene_effect, truth)
+        assert error(scored.gene_effect, truth) < error(means, truth)
+        assert scored.scale == reference.scale
+        assert scored.gene_effect[truth.positive].median(axis=None) == pytest.approx(-1, abs=0.2)
+        known = reference.hairpins["gene_efficacy"]
+        np.testing.assert_array_equal(scored.hairpins["gene_efficacy"][known.index], known)
+        assert files(reference.path.parent) == before
+
+    def test_it_is_never_the_output_nor_used_with_fixed_priors(self, parts):
+        truth, reference, new = parts
+        with pytest.raises(td.InputError, match="never changed"):
+            td.fit(new, targets=truth.targets, reference=reference, out=reference.path.parent, overwrite=True)
+        with pytest.raises(td.InputError, match="learned priors"):
+            td.fit(new, targets=truth.targets, reference=reference, preset="paper")
