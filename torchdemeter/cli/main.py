@@ -5,6 +5,7 @@ imported, and it imports numpy and torch only in `run`, so that `--help` is imme
 """
 
 import argparse
+import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -32,6 +33,7 @@ COMMANDS = {
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    os.environ.setdefault("GOMP_SPINCOUNT", "2000")  # idle threads that spin for long starve a shared machine
     words = list(sys.argv[1:] if argv is None else argv)
     parser = argparse.ArgumentParser(prog="torchdemeter", description="Gene dependencies from RNAi screens.")
     parser.add_argument("--version", action="version", version=f"torchdemeter {__version__}")

@@ -1,6 +1,8 @@
 """Versioned HDF5 files: written atomically, and checked against their format when opened."""
 
+import io
 import json
+import os
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -19,16 +21,43 @@ _CHECKSUMMED = ("v110", "v110")  # the oldest layout whose own structures all ca
 _DTYPE_KINDS = {"text": "SO", "float": "f", "integer": "iu", "flag": "iu"}
 
 
+class _QuietFile(io.FileIO):
+    """Keeps the cause of a failed write for later, because HDF5 crashes the process if one fails while it closes a file."""
+
+    errno: int | None = None
+
+    def write(self, data: Any) -> int:
+        try:
+            return super().write(data)
+        except OSError as error:
+            self.errno = error.errno
+            self.seek(len(data), io.SEEK_CUR)
+            return len(data)
+
+    def truncate(self, size: int | None = None) -> int:
+        try:
+            return super().truncate(size)
+        except OSError as error:
+            self.errno = error.errno
+            return size or 0
+
+
 @contextmanager
 def create(path: Path, layout: Hdf5Format | None = None) -> Iterator[h5py.File]:
     """Yield a new file that replaces `path` on success. Without `layout` it is in another program's format."""
-    # Through a Python file, a full disk is an ordinary OSError, and no lock is asked of a cluster file system.
-    with replacing(path) as partial, partial.open("w+b") as stream, h5py.File(stream, "w", libver=_CHECKSUMMED) as file:
-        if layout:
-            file.attrs.update(format=np.bytes_(layout.name), format_version=layout.version)
-        yield file
-        if layout:
-            _check_datasets(file, layout)
+    # Through a Python file, no lock is asked of a cluster file system.
+    with replacing(path) as partial:
+        raw = _QuietFile(partial, "w+")
+        try:
+            with io.BufferedRandom(raw) as stream, h5py.File(stream, "w", libver=_CHECKSUMMED) as file:
+                if layout:
+                    file.attrs.update(format=np.bytes_(layout.name), format_version=layout.version)
+                yield file
+                if layout:
+                    _check_datasets(file, layout)
+        finally:
+            if raw.errno:
+                raise OSError(raw.errno, os.strerror(raw.errno), path.name)
 
 
 def open_checked(path: Path, layout: Hdf5Format) -> h5py.File:

@@ -23,6 +23,8 @@ from torchdemeter.workflows.resources import choose_device, resources
 from torchdemeter.workflows.run_folders import Identity, abandoned_writes, claim_run, fingerprint
 from torchdemeter.workflows.supervision import Epoch, Supervisor
 
+# Below this much work, threads gain nothing, and on a busy machine their waits for each other take far longer.
+THREADED_VALUES, STEP_COST_IN_LINES = 2**20, 32
 logger = logging.getLogger("torchdemeter")
 
 
@@ -40,7 +42,9 @@ class Job:
 
     def run(self, folder: Path, *, overwrite: bool, resumable: bool) -> None:
         device = choose_device(self.running.device)
-        with resources(device, self.running.threads, self.running.timeout_seconds):
+        values = sum(len(batch.lines) * len(batch.hairpins) for batch in self.screens.batches)
+        small = max(values, STEP_COST_IN_LINES * len(self.screens.library.hairpins)) < THREADED_VALUES
+        with resources(device, self.running.threads or (1 if small else None), self.running.timeout_seconds):
             ranks = Ranks.current()
             if ranks.size > 1 and not resumable:
                 raise InputError("A fit on several ranks needs `out`, a folder that all of them can read.")
