@@ -7,6 +7,7 @@ import pytest
 import torchdemeter as td
 from tests.assays.arrayed.made_up import DESIGN, HIT_EFFECT, POSITIVE_EFFECT, called, library, long_table, true_hits
 from torchdemeter.cli.main import main
+from torchdemeter.models.shrinkht.simulation import simulate_wells
 
 WELLS = library(4)
 LONG, HITS = long_table(WELLS), true_hits(WELLS)
@@ -136,3 +137,11 @@ def test_real_plates_without_controls_give_hits_that_both_replicates_show(shared
     values = result.wells.pivot_table(index="reagent", columns="sample", values="normalised").loc[list(called(result))]
     assert len(values) > 100
     assert ((values["WT A"] < values["KO A"]) & (values["WT B"] < values["KO B"])).all()
+
+
+def test_a_spike_that_fits_just_short_of_the_negative_control_makes_no_false_hits():
+    rng = np.random.default_rng([1007, 3])
+    effects = rng.gamma(0.5, 0.75, 960) * (rng.random(960) < 0.2)
+    result = td.plates(simulate_wells(effects, rng, replicates=2), baseline="negative")
+    truths = effects[[int(name.removeprefix("siRNA")) - 1 for name in called(result)]]
+    assert len(truths) > 30 and (truths == 0).mean() < 0.25

@@ -77,7 +77,8 @@ def fit_priors(
         evidence = reagents.evidence(nuisance_sd, evidence.nodes)
     zero = 0.0 if baseline == "zero" else None
     mode, near_baseline = find_mode(evidence, noise, gaussian.mean if baseline == "mean" else zero)
-    if zero is not None and near_baseline and not error:
+    # With the spike a little short of the baseline, its nearest tail would turn inactive reagents into hits.
+    if zero is not None and near_baseline and (not error or settings.sign * mode < 0):
         mode = zero
     effect = spike_prior(evidence, noise, mode, zero)[0]
     if not settings.noise_prior:  # a Gaussian prior takes some large effects for noise
