@@ -70,7 +70,7 @@ class Blocks:
         self._cache: dict[bytes, Block] = {}
         self._room = CACHE_BYTES[self.kind]
 
-    def __call__(self, lines: Sequence[int] | np.ndarray, *, keep: bool = True) -> Iterator[Block]:
+    def __call__(self, lines: Sequence[int] | np.ndarray) -> Iterator[Block]:
         """Yield blocks that together hold `lines`."""
         alike = defaultdict(list)
         for line in np.unique(lines):
@@ -81,7 +81,11 @@ class Blocks:
             width = max(BLOCK_VALUES[self.kind] // longest // LANES, 1) * LANES
             for first in range(0, len(members), width):
                 chosen = np.array(members[first : first + width])
-                yield self._cache.get(chosen.tobytes()) or self._read(chosen, batches, design, keep)
+                yield self._cache.get(chosen.tobytes()) or self._read(chosen, batches, design)
+
+    def stop_keeping(self) -> None:
+        """Free the memory, when the blocks that are kept will not be asked for again."""
+        self._cache, self._room = {}, 0
 
     def rescale(self, unit: float) -> None:
         for block in self._cache.values():
@@ -89,7 +93,7 @@ class Blocks:
                 part.values.mul_(self.unit / unit)
         self.unit = unit
 
-    def _read(self, lines: np.ndarray, batches: tuple[int, ...], design: Design, keep: bool) -> Block:
+    def _read(self, lines: np.ndarray, batches: tuple[int, ...], design: Design) -> Block:
         parts = []
         for index in batches:
             batch, hairpins = self.screens.batches[index], self.module.design(index).hairpins
@@ -100,7 +104,7 @@ class Blocks:
             parts.append(Part(index, hairpins, rows, values.nan_to_num(0.0).mul_(1 / self.unit), observed))
         block = Block(torch.as_tensor(lines, device=self.device), design, tuple(parts))
         size = sum(part.values.nbytes + part.observed.nbytes for part in parts)
-        if keep and size <= self._room:
+        if size <= self._room:
             self._room -= size
             self._cache[lines.tobytes()] = block
         return block

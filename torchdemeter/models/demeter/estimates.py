@@ -50,6 +50,7 @@ class Estimates:
 
     def matrices(self, threshold: float) -> Iterator[dict[str, np.ndarray]]:
         """Yield the results for consecutive lines. `threshold` is in fold-change units."""
+        self.training.blocks.stop_keeping()
         for lines in self.training.ranks.line_runs(*self.module.deviations.shape):
             yield self._matrices(lines, threshold)
 
@@ -94,7 +95,7 @@ class Estimates:
         return {name: term.cpu().numpy() for name, term in terms.items()}
 
     def _survey(self) -> Iterator[LineEffects]:
-        for block in self.training.blocks(self.training.ranks.own(np.arange(self.module.sizes["lines"]))):
+        for block in self.training.own_blocks():
             own = self._line_effects(block)
             self._of_controls.append(own.rows(self.controls))
             yield own
