@@ -62,7 +62,8 @@ class _Row:
 
 def find_header(text: str, layout: TableFormat, source: str) -> Header:
     """Find the header in the first lines of a table, below any title, comment or empty rows."""
-    readings = {separator: rows for separator in _SEPARATORS if (rows := _first_rows(text, separator))}
+    marks = [mark for mark in _SEPARATORS if mark in text or mark == "\t"]  # absent ones all give one column
+    readings = {separator: rows for separator in marks if (rows := _first_rows(text, separator))}
     if not readings:
         raise InputError(f"{source} has no rows that can be read as a table. Check that it is the right file.")
     if re.match(r"#1\.[23]\s", text) and "\t" in readings:
