@@ -29,6 +29,7 @@ from torchdemeter.models.demeter.svi import AnalyticELBO, NaturalGradient
 from torchdemeter.stats.terms import Terms
 
 TOLERANCES = {"default": 0.03, "paper": 0.003}
+LEAST_EPOCHS = 5  # the priors go on improving for a while after the effects seem still
 MOST_MINIBATCHES = 32
 ROUND_SWEEPS, FIRST_SWEEPS = 2, 6
 Figures = dict[str, Any]
@@ -191,7 +192,7 @@ class Training(Terms):
         figures = progress.end_epoch(progress.epoch_loss, change)
         self.watched, progress.epoch_loss = watched, 0.0
         progress.converged = change < (self.settings.tolerance or TOLERANCES[self.settings.preset])
-        if progress.converged or epoch + 1 >= self.settings.max_epochs:
+        if (progress.converged and epoch + 1 >= LEAST_EPOCHS) or epoch + 1 >= self.settings.max_epochs:
             progress.stage = "done"
         return figures
 
