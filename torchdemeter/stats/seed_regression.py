@@ -32,6 +32,7 @@ class SeedRegression(Terms):
     random probes that count the degrees of freedom, from which each family's variance is learned.
     """
 
+    codes: Tensor
     coefficients: Tensor
     variances: Tensor
     curvature: Tensor
@@ -42,9 +43,6 @@ class SeedRegression(Terms):
         self.families = FAMILIES if eightmers is not None else ()
         widths = torch.tensor([0, *(4**length for length, _, _ in self.families), int(groups.max()) + 1], device=device)
         firsts = widths.cumsum(0)
-        super().__init__({"words": int(firsts[-1])}, device)
-        self.firsts, self.n_words = firsts.int(), int(firsts[-2])
-        self.family = torch.repeat_interleave(widths[1:])
         columns = [firsts[-2] + groups]
         if eightmers is not None:
             columns += [
@@ -52,10 +50,14 @@ class SeedRegression(Terms):
                 for first, (length, places, _) in zip(firsts, self.families, strict=False)
                 for place in places
             ]
-        entries = torch.stack(columns, dim=1).flatten()
+        codes, entries = torch.stack(columns, dim=1).flatten().unique(return_inverse=True)
+        super().__init__({"words": len(codes)}, device)
+        self.family_starts = torch.searchsorted(codes, firsts, out_int32=True)
+        self.family, self.n_words = torch.repeat_interleave(self.family_starts.diff()), int(self.family_starts[-2])
+        self.declare("codes", "words", codes)  # of the words that occur, and then of the groups
         rows = torch.arange(reagents, device=device).repeat_interleave(len(columns))
         self.design = SparseMatrix.build(rows, entries, torch.ones_like(rows).float(), (reagents, len(self.family)))
-        self.groups = groups
+        self.groups, self.firsts = groups, firsts
         self.own_fold = (1 + folds % FOLDS)[:, None]
         self.included = (torch.arange(1 + FOLDS + PROBES, device=device) != self.own_fold).float()
         signs = torch.randint(2, (reagents, PROBES), generator=torch.Generator().manual_seed(0), device="cpu")
@@ -77,8 +79,8 @@ class SeedRegression(Terms):
         self.coefficients, _, _ = refine_ridge(design, weights, score, prior, self.coefficients, iterations)
         if learn:
             probed = design.transposed() @ (self.probes * weight.sqrt()[:, None])
-            degrees = segment_sums((probed * self.coefficients[:, -PROBES:]).mean(1), self.firsts).clamp_min(0)
-            squares = segment_sums(self.coefficients[:, 0] ** 2, self.firsts)
+            degrees = segment_sums((probed * self.coefficients[:, -PROBES:]).mean(1), self.family_starts).clamp_min(0)
+            squares = segment_sums(self.coefficients[:, 0] ** 2, self.family_starts)
             self.variances[:-1] = ((squares + PRIOR_DEGREES * self.start) / (degrees + PRIOR_DEGREES))[:-1]
         spread = self._left_out_variance(design, weight)
         self.curvature = design.squared().transposed() @ (1 / (1 / weight + spread / 2))
@@ -91,15 +93,23 @@ class SeedRegression(Terms):
         return intercept, total - intercept, self._left_out_variance(self._design(efficacy), weight)
 
     def seed_effects(self, sevenmers: Tensor) -> tuple[Tensor, Tensor]:
-        """Return the mean and variance of the effect of each seed, given in base 4."""
+        """Return the mean and variance of the effect of each of the reagents' seeds, given in base 4."""
         mean, variance = torch.zeros(2, len(sevenmers), device=sevenmers.device)
         uncertainty = 1 / (1 / self.variances[self.family] + self.curvature)
         for first, (length, places, _) in zip(self.firsts, self.families, strict=False):
             if len(places) == 2:
-                word = first + sevenmers // 4 ** (7 - length - places[0]) % 4**length
+                word = self._places(first + sevenmers // 4 ** (7 - length - places[0]) % 4**length)
                 mean += self.coefficients[word, 0]
                 variance += uncertainty[word]
         return mean, variance
+
+    def start_from(self, codes: Tensor, coefficients: Tensor) -> None:
+        """Take the words' coefficients from a regression on some of these reagents."""
+        words = codes < self.firsts[-2]
+        self.coefficients[self._places(codes[words])] = coefficients.view(len(codes), -1)[words]
+
+    def _places(self, codes: Tensor) -> Tensor:
+        return torch.searchsorted(self.codes, codes.float())
 
     def _design(self, efficacy: Tensor) -> SparseMatrix:
         design = self.design

@@ -149,7 +149,8 @@ def sparse_incidence(pairs: np.ndarray, shape: tuple[int, int], device: torch.de
     """Return the sparse matrix that counts the (row, column) `pairs`."""
     indices = torch.as_tensor(pairs.T.astype(np.int64), device=device)
     ones = torch.ones(len(pairs), device=device)
-    return torch.sparse_coo_tensor(indices, ones, shape, device=device, check_invariants=True)
+    with torch.sparse.check_sparse_tensor_invariants():
+        return torch.sparse_coo_tensor(indices, ones, shape, device=device)
 
 
 def untouched_zeros(shape: tuple[int, ...], device: torch.device) -> Tensor:

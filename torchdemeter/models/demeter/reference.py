@@ -40,8 +40,8 @@ def adopt_reference(training: Training, reference: Results) -> None:
         for name, (term, axes) in training.declared().items():
             if not OF_ONE_FIT.intersection(axes) and ".census." not in name:
                 stored.carry(stored.term(name, " ".join(axes)), " ".join(axes), term)
-        words, coefficients = priors.seeds.n_words, priors.seeds.coefficients
-        coefficients[:words] = read_term(file, "priors.seeds.coefficients").view(-1, coefficients.shape[1])[:words]
+        words = (read_term(file, f"priors.seeds.{name}").to(priors.known.device) for name in ("codes", "coefficients"))
+        priors.seeds.start_from(*words)
         training.mixture.earlier_shape_evidence.copy_(training.mixture.shape_evidence)
         training.earlier = earlier = Earlier(training.module)
         for name, axis in (("hairpin_lines", "hairpins"), ("effect_lines", "effects")):
