@@ -84,7 +84,7 @@ def recovery(folder, seeds):
     for rng in map(np.random.default_rng, seeds):
         data = simulate_matrix(rng.gamma(1, 0.5, 1000) - 1, rng, noise_sd=rng.gamma(12, 1, 1000) ** -0.5, assay_sd=0.2)
         for preset in "paper", "default":
-            priors = td.plates(*data, preset=preset).about["priors"]
+            priors = td.plates(*data, preset=preset).record["priors"]
             found.append((preset, priors["nuisance_sd"]["assay"], priors["noise"]["shape"] / priors["noise"]["rate"]))
     print(pd.DataFrame(found, columns=["preset", "assay SD (0.2)", "mean precision (12)"]).groupby("preset").mean())
 

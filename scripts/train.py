@@ -23,7 +23,7 @@ td.fit(
 )
 
 module = td.load(arguments.run, device=arguments.device).model
-module.requires_grad_(False)
+module.requires_grad_(False).eval()  # in training mode, Pyro warns of each frozen parameter
 module.screen_scale.requires_grad_(True)  # what to train further; any of the module's parameters will do
 program, blocks = td.Program(module), td.Blocks(screens, module)
 pyro.set_rng_seed(0)

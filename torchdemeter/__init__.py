@@ -8,6 +8,7 @@ __version__ = "0.1.0"
 # Imported on first use, so that `--help` and reading a run do not wait for torch.
 _HOMES = {
     "Blocks": "models.demeter.blocks",
+    "Contrasts": "results.contrasts",
     "Demeter2": "models.demeter.module",
     "InputError": "errors",
     "Interrupted": "errors",
@@ -29,6 +30,7 @@ _HOMES = {
     "lfc": "workflows.processing",
     "load": "workflows.runs",
     "load_contrast": "results.contrasts",
+    "load_plates": "results.plate_hits",
     "map_hairpins": "workflows.mapping",
     "pack": "workflows.reading",
     "plates": "workflows.arrayed",

@@ -34,7 +34,7 @@ def cases(folder: Path, size: Size) -> Iterator[Case]:
             f"plates {table} {flags} --out hits --overwrite",
             f"td.plates({table!r}, **{options!r})",
         )
-    yield Case(f"PlateHits.load: {count:,} reagents", python="td.PlateHits.load('hits')")
+    yield Case(f"load_plates: {count:,} reagents", python="td.load_plates('hits')")
 
 
 def _write_wells(folder: Path, wells: pd.DataFrame) -> None:

@@ -36,7 +36,7 @@ def cases(folder: Path, size: Size) -> Iterator[Case]:
     for name, about, loading, figure in (
         ("run", f"{shape} fit", "load", "control_separation"),
         ("contrast", f"contrast of {reagents:,} reagents", "load_contrast", "volcano"),
-        ("plates", f"{6 * plates} plates of 384 wells", "PlateHits.load", "plate_maps"),
+        ("plates", f"{6 * plates} plates of 384 wells", "load_plates", "plate_maps"),
     ):
         yield Case(
             f"report: {about}",

@@ -7,9 +7,10 @@ from scipy import stats
 from scripts.study_analyses import null_p_values, null_scores
 from tests.analysis.direct import by_rank, weighted_fit
 from torchdemeter.analysis import correlation
-from torchdemeter.analysis.correlation import Profiles, correlate, listed_fdr, p_value, paired, strongest
+from torchdemeter.analysis.correlation import Profiles, correlate, p_value, paired, strongest
 from torchdemeter.analysis.matrices import Matrix
 from torchdemeter.analysis.normal_scores import normal_scores
+from torchdemeter.stats.fdr import benjamini_hochberg
 
 
 def draw(rng, rows, blanks, weighted):
@@ -73,7 +74,7 @@ def test_normal_scores_equal_quantiles_of_mean_ranks():
 def test_fdr_of_a_list_counts_the_rest_as_one():
     listed = np.random.default_rng(3).beta(0.1, 5, 40)
     expected = stats.false_discovery_control(np.r_[listed, np.ones(960)])[:40]
-    np.testing.assert_allclose(listed_fdr(listed, 1000), expected)
+    np.testing.assert_allclose(benjamini_hochberg(listed, 1000), expected)
 
 
 @pytest.mark.parametrize("has_sds", [True, False])

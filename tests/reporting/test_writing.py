@@ -1,6 +1,5 @@
 import html
 import re
-import shlex
 import shutil
 import subprocess
 import sys
@@ -11,6 +10,7 @@ import pytest
 
 import torchdemeter as td
 from tests.assays.arrayed.made_up import library, long_table
+from tests.manual import run_examples, text
 from tests.reporting.pages import CONTRAST, counts
 from tests.results.made_up import MadeUp
 from torchdemeter.cli.main import main
@@ -119,13 +119,8 @@ def test_the_manuals_examples_run(run, contrast, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     run.save("run")
     contrast[0].save("hits")
-    page = (Path(__file__).parents[2] / "docs" / "report.md").read_text("utf-8")
-    for language, block in re.findall(r"(?ms)^```(sh|python)\n(.*?)^```", page):
-        if language == "python":
-            exec(block, {})
-        else:
-            assert {main(shlex.split(line, comments=True)[1:]) for line in block.splitlines()} == {0}
+    run_examples("report.md")
     assert {"two-lines.html", "volcano.html"} <= {path.name for path in tmp_path.iterdir()}
-    assert set(re.findall(r"(?m)^\| `(\w+)\(", page)) == {
+    assert set(re.findall(r"(?m)^\| `(\w+)\(", text("report.md"))) == {
         name for name, member in vars(td.figures).items() if hasattr(member, "__wrapped__")
     }

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 import torchdemeter as td
+from tests.manual import run_examples
 from tests.results.made_up import MadeUp
-from tests.workflows.test_reads_manual import run_examples
 
 
 def test_examples_run(tmp_path, monkeypatch):

@@ -32,7 +32,7 @@ def test_effects_are_counted_from_the_baseline(baseline, effect):
 def test_screen_without_controls_is_compared_with_its_inactive_reagents():
     result = td.plates(LONG[LONG.role == "sample"], DESIGN)
     assert_found(result, HIT_EFFECT)
-    assert "relative to an inactive reagent" in result.summary
+    assert "relative to an inactive reagent" in repr(result)
 
 
 def test_with_one_condition_a_positive_effect_is_a_lower_signal():
@@ -45,7 +45,7 @@ def test_with_one_condition_a_positive_effect_is_a_lower_signal():
 def test_without_replicates_the_controls_give_the_noise():
     result = td.plates(LONG, DESIGN[:2], baseline="negative")
     assert_found(result, HIT_EFFECT)
-    noise = result.about["priors"]["noise"]
+    noise = result.record["priors"]["noise"]
     assert np.sqrt(noise["rate"] / noise["shape"]) == pytest.approx(0.1, rel=0.3)
 
 
@@ -80,10 +80,10 @@ def test_command_writes_what_the_function_returns(tmp_path, capsys):
     words = ["plates", str(tmp_path / "long.csv"), "--nuisance-sd", "assay=0.05", "--out", str(tmp_path / "out")]
     assert main(words) == 0
     assert "A positive effect means that the reagent sensitises" in capsys.readouterr().out
-    expected, loaded = td.plates(tmp_path / "long.csv", nuisance_sd=0.05), td.PlateHits.load(tmp_path / "out")
+    expected, loaded = td.plates(tmp_path / "long.csv", nuisance_sd=0.05), td.load_plates(tmp_path / "out")
     for name in "hits", "controls", "plate_quality", "wells":
         pd.testing.assert_frame_equal(getattr(loaded, name), getattr(expected, name))
-    assert (tmp_path / "out" / "summary.txt").read_text().startswith(expected.summary)
+    assert (tmp_path / "out" / "summary.txt").read_text().startswith(repr(expected))
     written = pd.read_csv(tmp_path / "out" / "hits.csv")
     assert "'=si5" in set(written.reagent)
     np.testing.assert_allclose(written.bfdr, [written.lfdr[written.lfdr <= one].mean() for one in written.lfdr])
@@ -95,14 +95,14 @@ def test_command_writes_what_the_function_returns(tmp_path, capsys):
 def test_results_of_a_matrix_are_saved_without_plates(tmp_path):
     matrix = np.log2(LONG[LONG.role == "sample"].pivot(index="reagent", columns="sample", values="value"))
     td.plates(matrix, DESIGN, out=tmp_path)
-    assert td.PlateHits.load(tmp_path / "hits.h5").plate_quality.empty
+    assert td.load_plates(tmp_path / "hits.h5").plate_quality.empty
     assert "z_prime" in pd.read_csv(tmp_path / "plate_quality.csv")
 
 
 def test_version_1_of_the_stored_format_still_loads():
-    result = td.PlateHits.load(Path(__file__).parents[1] / "fixtures" / "formats" / "plates_v1.h5")
+    result = td.load_plates(Path(__file__).parents[1] / "fixtures" / "formats" / "plates_v1.h5")
     assert result.hits.reagent[0] in {"si5", "si25"}
-    assert result.about["settings"]["baseline"] == "positive"
+    assert result.record["settings"]["baseline"] == "positive"
 
 
 @pytest.fixture
@@ -118,7 +118,7 @@ def test_published_priors_give_the_exact_rates(cisplatin, preset):
 
 
 def test_learned_gaussian_priors_reach_the_optimum(cisplatin):
-    assert td.plates(*cisplatin, preset="paper", prior="gaussian").about["log_likelihood"] >= -5414.3
+    assert td.plates(*cisplatin, preset="paper", prior="gaussian").record["log_likelihood"] >= -5414.3
 
 
 def test_preset_ranks_the_papers_hits_in_the_top_ten(cisplatin):

@@ -5,8 +5,8 @@ from pathlib import Path
 import pandas as pd
 
 import torchdemeter as td
+from tests.manual import blocks, run_examples
 from tests.models.screenbeam.screens import screen
-from tests.workflows.test_reads_manual import blocks, run_examples
 
 
 def test_the_examples_find_the_genes_that_the_drug_depletes(tmp_path, monkeypatch):

@@ -7,7 +7,7 @@ import pytest
 
 import torchdemeter as td
 from tests.assays.arrayed.made_up import DESIGN, called, library, long_table, true_hits
-from tests.workflows.test_reads_manual import blocks, run_examples
+from tests.manual import blocks, run_examples
 
 
 def test_the_guides_examples_find_the_sensitisers(tmp_path, monkeypatch):
@@ -20,7 +20,7 @@ def test_the_guides_examples_find_the_sensitisers(tmp_path, monkeypatch):
     Path("flags.csv").write_text("plate,well\nP1,B2\n")
     made = run_examples("plates.md")
     assert called(made["result"]) >= set(made["to_validate"].reagent) == true_hits(wells)
-    assert not called(td.PlateHits.load("protective"))
+    assert not called(td.load_plates("protective"))
 
 
 def test_the_models_example_fixes_the_published_priors(tmp_path, monkeypatch):
@@ -29,6 +29,6 @@ def test_the_models_example_fixes_the_published_priors(tmp_path, monkeypatch):
     np.log2(table.pivot(index="reagent", columns="sample", values="value")).to_csv("HTRNAi.csv")
     DESIGN.to_csv("design.csv", index=False)
     run_examples("shrinkht.md")
-    priors = td.PlateHits.load("published").about["priors"]
+    priors = td.load_plates("published").record["priors"]
     assert priors["effect"]["sd"] ** -2 == pytest.approx(15.22325, rel=1e-3)
     assert priors["nuisance_sd"]["assay"] ** -2 == pytest.approx(88.85478, rel=1e-3)

@@ -1,9 +1,7 @@
 """Runs the examples of docs/reads.md and docs/inputs.md."""
 
-import glob
 import gzip
 import io
-import re
 import shlex
 import shutil
 from pathlib import Path
@@ -13,12 +11,10 @@ import pandas as pd
 import pytest
 
 import torchdemeter as td
+from tests.assays.made_up import GENES, HAIRPINS, write_screen
+from tests.manual import blocks, run_examples
 from torchdemeter.cli.main import main
 
-DOCS = Path(__file__).parents[2] / "docs"
-RNG = np.random.default_rng(7)
-HAIRPINS = ["".join(RNG.choice(list("ACGT"), 21)) for _ in range(120)]
-GENES = [f"G{i // 4}" for i in range(120)]
 # For each worked sheet: what the page says that each sample is compared with, and in which batch and screen.
 MEANT = [
     {f"{line}_{i}": ("", line, "pDNA_1;pDNA_2") for line in ("A549", "K562") for i in (1, 2)},
@@ -38,27 +34,6 @@ MEANT = [
         "T47D_t2_1": ("", "T47D", "mean day 0"),
     },
 ]
-
-
-def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", (DOCS / page).read_text(), re.DOTALL | re.MULTILINE)
-
-
-def run_examples(page):
-    for line in "".join(blocks(page, "sh")).splitlines():
-        words = [name for word in shlex.split(line)[1:] for name in sorted(glob.glob(word)) or [word]]  # noqa: PTH207
-        assert main(words) == 0, line
-    names = {}
-    exec("".join(blocks(page, "python")), names)
-    return names
-
-
-def write_screen(sheet, reads_by_file):
-    Path("samples.csv").write_text(sheet)
-    pd.DataFrame({"sequence": HAIRPINS, "gene": GENES}).to_csv("library.csv", index=False)
-    for name, counts in reads_by_file.items():
-        reads = (f"@r\nACACCGG{one}CTCGAG\n+\n{'F' * 34}\n" for one in np.repeat(HAIRPINS, counts))
-        Path(name).write_bytes(gzip.compress("".join(reads).encode(), 1))
 
 
 def counts_for(sheet):

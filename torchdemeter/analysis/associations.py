@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
-from torchdemeter.analysis.correlation import listed_fdr, strongest
+from torchdemeter.analysis.correlation import strongest
 from torchdemeter.analysis.findings import GENE_COLUMNS, TEST_COLUMNS, in_format
 from torchdemeter.analysis.matrices import Matrix
 from torchdemeter.analysis.pair_tests import Side, pair_table, ranked
@@ -13,6 +13,7 @@ from torchdemeter.analysis.relations import RELATIONS, GenePairs, biomarker_clas
 from torchdemeter.errors import InputError
 from torchdemeter.io.records import Record
 from torchdemeter.io.schemas import Column, TableFormat
+from torchdemeter.stats.fdr import benjamini_hochberg
 
 MUTATIONS = ("damaging", "hotspot")
 LEAST_CARRIERS = 3
@@ -74,7 +75,7 @@ def associate(
     # Neighbours on a chromosome often have the same copy number. Of equals, a related gene goes first.
     table = table.assign(distance=np.select(flags, range(len(flags)), len(flags)))
     table = ranked(table.assign(relation=np.select(flags, RELATIONS, "").astype(object)), ("distance", "column"))
-    table["fdr"] = listed_fdr(table.p_value.to_numpy(), tested)
+    table["fdr"] = benjamini_hochberg(table.p_value.to_numpy(), tested)
     table["biomarker_class"] = np.where(table["rank"] == 1, biomarker_class(table), "")
     return in_format(ASSOCIATIONS, table.join(scores.labels(table.row.to_numpy())))
 

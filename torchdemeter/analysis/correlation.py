@@ -135,14 +135,6 @@ def p_value(correlation: np.ndarray, count: np.ndarray) -> np.ndarray:
     return special.betainc((count - 2) / 2, 0.5, 1 - np.square(correlation))
 
 
-def listed_fdr(p_values: np.ndarray, tested: int) -> np.ndarray:
-    """Benjamini-Hochberg for a list taken from `tested` tests. Those that are not listed count as p = 1."""
-    order = np.argsort(p_values)
-    rates = np.empty(len(order))
-    rates[order] = np.minimum.accumulate((p_values[order] * tested / np.arange(1, len(order) + 1))[::-1])[::-1]
-    return np.minimum(rates, 1)
-
-
 def _pearson(
     total: np.ndarray, x: np.ndarray, xx: np.ndarray, y: np.ndarray, yy: np.ndarray, xy: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -4,11 +4,11 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from torchdemeter.analysis.correlation import listed_fdr
 from torchdemeter.analysis.findings import GENE_COLUMNS, in_format
 from torchdemeter.analysis.matrices import Matrix
 from torchdemeter.analysis.pair_tests import Side, pair_table
 from torchdemeter.io.schemas import Column, TableFormat
+from torchdemeter.stats.fdr import benjamini_hochberg
 
 LEAST_IN_GROUP = 2
 
@@ -40,6 +40,6 @@ def compare_groups(scores: Matrix, case: np.ndarray, control: np.ndarray, paper:
     p_values = tests.set_index("row").p_value
     if not paper:  # ranks can be no more extreme than the two orders that part the groups
         p_values = p_values.clip(lower=2 / special.binom(table.n_case + table.n_control, table.n_case)[p_values.index])
-    fdr = pd.Series(listed_fdr(p_values.to_numpy(), len(p_values)), p_values.index)
+    fdr = pd.Series(benjamini_hochberg(p_values.to_numpy()), p_values.index)
     table = table.assign(effect=table.case_mean - table.control_mean, p_value=p_values, fdr=fdr)
     return in_format(DIFFERENCES, table.sort_values(["p_value", "effect"]))

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from torchdemeter.analysis.correlation import correlate, listed_fdr, strongest
+from torchdemeter.analysis.correlation import correlate, strongest
 from torchdemeter.analysis.findings import GENE_COLUMNS, TEST_COLUMNS, in_format
 from torchdemeter.analysis.pair_tests import Side, pair_table, ranked
 from torchdemeter.analysis.scores import Scores
 from torchdemeter.io.schemas import Column, TableFormat
+from torchdemeter.stats.fdr import benjamini_hochberg
 
 NETWORK_SIZE = 25
 NETWORK_Z = 4
@@ -78,7 +79,7 @@ class PartnerSearch:
         side = self._side
         rows, columns, tested = strongest(side.tested[genes], side.tested, top, self._min_lines, own=genes)
         table = pair_table(side, side, genes[rows], columns, self._min_lines)
-        return ranked(table.assign(row=rows[table.index], fdr=listed_fdr(table.p_value.to_numpy(), tested)))
+        return ranked(table.assign(row=rows[table.index], fdr=benjamini_hochberg(table.p_value.to_numpy(), tested)))
 
     def _background(self) -> tuple[float, float]:
         """The mean and SD of the strength of all pairs, from a fixed sample of genes."""

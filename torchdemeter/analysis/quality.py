@@ -6,7 +6,7 @@ import pandas as pd
 from torchdemeter.analysis.control_genes import ControlGenes
 from torchdemeter.analysis.correlation import Profiles, correlate, paired
 from torchdemeter.analysis.matrices import Matrix
-from torchdemeter.stats.separation import ssmd
+from torchdemeter.stats.separation import auc, ssmd
 
 LEAST_LINES = 5  # for a correlation across lines
 _MOST_POSITIVES = 2_000
@@ -20,11 +20,10 @@ def separation(positive: np.ndarray, negative: np.ndarray) -> dict[str, float]:
         return counts | {"ssmd": np.nan, "nnmd": np.nan, "auc": np.nan}
     centre = np.median(negative)
     deviation = np.median(np.abs(negative - centre)) or np.nan
-    lower = sum(np.searchsorted(positive, negative, side).sum() for side in ("left", "right")) / 2
     return counts | {
         "ssmd": float(ssmd(positive, negative)),
         "nnmd": float((np.median(positive) - centre) / deviation),
-        "auc": lower / (len(positive) * len(negative)),
+        "auc": auc(positive, negative),
     }
 
 

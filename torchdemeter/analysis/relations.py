@@ -3,12 +3,12 @@
 import numpy as np
 import pandas as pd
 
-from torchdemeter.analysis.gene_names import GeneIndex
 from torchdemeter.analysis.matrices import Matrix
 from torchdemeter.errors import InputError
 from torchdemeter.io.records import Record, some
 from torchdemeter.io.schemas import Column, TableFormat
 from torchdemeter.io.tables import Source, read_table
+from torchdemeter.library.gene_index import GeneIndex
 from torchdemeter.library.genes import gene_ids
 
 RELATIONS = ("self", "paralog", "interaction")

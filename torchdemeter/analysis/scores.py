@@ -7,12 +7,14 @@ from os import PathLike
 from pathlib import Path
 from typing import TypeAlias
 
+import h5py
 import numpy as np
 import pandas as pd
 
 from torchdemeter.analysis.correlation import row_blocks
 from torchdemeter.analysis.matrices import Axis, Matrix, read_matrix
 from torchdemeter.errors import InputError
+from torchdemeter.io.hdf5 import damage_reported
 from torchdemeter.io.records import Record, some
 from torchdemeter.io.tables import Source
 from torchdemeter.results.lookup import find_gene
@@ -61,6 +63,8 @@ def read_scores(
     elif sd is not None:
         raise InputError("A run has its own SDs. Give --sd only with a matrix of scores.")
     else:
+        if not isinstance(source, Results) and _is_release(Path(source)):
+            raise InputError(f"{source} is in DepMap's HDF5 layout. Give the matrix as CSV, or the folder of its run.")
         with nullcontext(source) if isinstance(source, Results) else Results(source) as run:
             scores = _of_run(run, record, role, unshrunk, keep_filtered, keep)
     if np.isnan(scores.values).all():
@@ -71,6 +75,13 @@ def read_scores(
 def batch_labels(batches: np.ndarray, screened: np.ndarray) -> list[str]:
     """For each line of `screened` [batches, lines], one name for the set of its batches."""
     return ["+".join(batches[members]) for members in screened.T]
+
+
+def _is_release(path: Path) -> bool:
+    if not (path.is_file() and h5py.is_hdf5(path)):
+        return False
+    with damage_reported(path), h5py.File(path, "r", locking=False) as file:
+        return "dim_0" in file
 
 
 def _of_run(

@@ -5,13 +5,13 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from torchdemeter.assays.sample_sheet import Sample, SampleSheet
+from torchdemeter.assays.sample_sheet import DAY_ZERO, PLASMID, Sample, SampleSheet
 from torchdemeter.errors import InputError
 from torchdemeter.io.records import some
 
 MAX_COMPARISONS = 500
 _UNTREATED = re.compile(r"vehicle|veh|dmso|untreated|mock|control|ctrl|ctl", re.IGNORECASE)
-_START = re.compile(r"(day|d|t|time)[ _-]?0+|plasmid|pdna|before|start|initial|baseline|reference", re.IGNORECASE)
+_START = re.compile(f"{DAY_ZERO.pattern}|{PLASMID.pattern}|before|start|initial|baseline|reference", re.IGNORECASE)
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ import pandas as pd
 
 from torchdemeter.assays.screens import Screens
 from torchdemeter.library.controls import Controls
+from torchdemeter.stats.separation import auc
 
 _LINES_PER_BATCH = 32
 _SWAPPED_Z = 3.1  # chance gives this once in a thousand
@@ -42,5 +43,4 @@ def _rank_sum_z(first: pd.Series, second: pd.Series) -> float:
     m, n = len(first), len(second)
     if not m or not n:
         return 0.0
-    excess = pd.concat([first, second]).rank().iloc[:m].sum() - m * (m + n + 1) / 2
-    return float(excess / np.sqrt(m * n * (m + n + 1) / 12))
+    return float((0.5 - auc(first, second)) * np.sqrt(12 * m * n / (m + n + 1)))

@@ -1,18 +1,15 @@
 """Which samples make each screen of each batch, and what each is compared with."""
 
-import re
 from collections import defaultdict
 from dataclasses import dataclass, replace
 
 from torchdemeter.assays.fold_changes import FOLD_CHANGES
-from torchdemeter.assays.sample_sheet import Sample, SampleSheet
+from torchdemeter.assays.sample_sheet import DAY_ZERO, PLASMID, Sample, SampleSheet
 from torchdemeter.errors import InputError
 from torchdemeter.io.headers import is_reserved
 from torchdemeter.io.problems import Problems
 from torchdemeter.io.records import Record
 
-_PLASMID = re.compile(r"plasmid|pdna", re.IGNORECASE)
-_DAY_ZERO = re.compile(r"(day|d|t)[ _]?0+", re.IGNORECASE)
 _MEND = "Name its plasmid or day-0 sample in the column 'reference', or exclude it."
 
 
@@ -56,7 +53,7 @@ def design_batches(sheet: SampleSheet, logs: bool, record: Record, problems: Pro
 
 
 def _is_start(condition: str) -> bool:
-    return bool(_PLASMID.fullmatch(condition) or _DAY_ZERO.fullmatch(condition))
+    return bool(PLASMID.fullmatch(condition) or DAY_ZERO.fullmatch(condition))
 
 
 def _with_references(sheet: SampleSheet, record: Record) -> SampleSheet:
@@ -102,7 +99,7 @@ def _replicates(sheet: SampleSheet, logs: bool, problems: Problems) -> tuple[lis
 def _matched(sample: Sample, references: tuple[Sample, ...], logs: bool) -> tuple[Sample, ...]:
     """Those of the same line and replicate, if the references are the line's own and are labelled."""
     labelled = all(other.replicate and other.cell_line == sample.cell_line for other in references)
-    if not (labelled and sample.replicate) or any(_PLASMID.fullmatch(other.condition) for other in references):
+    if not (labelled and sample.replicate) or any(PLASMID.fullmatch(other.condition) for other in references):
         return references
     paired = tuple(other for other in references if other.replicate == sample.replicate)
     if logs and all(
@@ -149,6 +146,6 @@ def _batch(
     plasmids = [
         sample
         for sample in starts
-        if _PLASMID.fullmatch(sample.condition) or (lined and not sample.cell_line and not _is_start(sample.condition))
+        if PLASMID.fullmatch(sample.condition) or (lined and not sample.cell_line and not _is_start(sample.condition))
     ]
     return BatchDesign(name, dict(screens), plasmids, starts, samples)

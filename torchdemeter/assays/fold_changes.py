@@ -104,7 +104,7 @@ def _blank_infinite(table: Table, hairpins: np.ndarray, record: Record) -> None:
 
 def _check_fold_changes(table: Table) -> None:
     low, high = np.fmin.reduce(table.cells, axis=1), np.fmax.reduce(table.cells, axis=1)
-    mend = "Give log2 fold changes against the plasmid or the first day."
+    mend = "Give log2 fold changes against the plasmid or the first day, as torchdemeter lfc makes from counts."
     too_large = np.fmax(-low, high) > MAX_FOLD_CHANGE
     if not (low < 0).any() and (too_large.any() or np.count_nonzero(table.cells > 0) >= _ENOUGH_VALUES):
         raise InputError(

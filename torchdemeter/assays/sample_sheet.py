@@ -16,6 +16,9 @@ from torchdemeter.io.schemas import Column, TableFormat
 from torchdemeter.io.tables import Source, Table, read_table
 
 MAX_SAMPLES = 19_000
+# Conditions that are a starting point by their name.
+PLASMID = re.compile(r"plasmid|pdna", re.IGNORECASE)
+DAY_ZERO = re.compile(r"(day|d|t|time)[ _-]?0+", re.IGNORECASE)
 
 SAMPLE_SHEET = TableFormat(
     "sample_sheet",

@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 
 import torchdemeter as td
-from torchdemeter.cli.options import add_output, add_sequences, show_notes
+from torchdemeter.cli.options import add_output, add_preset, add_sequences, keywords, show_notes, show_results
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -13,12 +13,13 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--control", default="", metavar="C,D", help="what they are compared with")
     add("--samples", metavar="SHEET", help="a sample sheet, which can give several contrasts")
     add("--paired", action=BooleanOptionalAction, help="pair samples in order; a sheet's replicates pair by default")
-    add("--preset", choices=["paper"], help="ScreenBEAM's own model and preparation")
+    add_preset(parser, "ScreenBEAM's own model and preparation")
     add_sequences(parser)
     add("--negative", metavar="FILE", help="genes or reagents that should do nothing, to check the null against")
     add("--values", choices=["counts", "log"], help="what the table holds, where its numbers do not show it")
     add(
         "--normalise",
+        "--normalize",
         choices=["median", "controls", "total", "quantile", "none"],
         help="how samples are scaled (default: median; with the preset, total for counts and none for intensities)",
     )
@@ -28,7 +29,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    result = td.contrast(**{name: value for name, value in vars(arguments).items() if name != "run"})
+    result = td.contrast(**keywords(arguments))
     show_notes(result.record["notes"])
     print("Read the table as", "counts." if result.record["settings"]["values"] == "counts" else "log2 intensities.")
-    print(*result.summary(), f"Results are in {arguments.out}; open report.html there.", sep="\n")
+    show_results(result.summary(), arguments.out)

@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 
 import torchdemeter as td
-from torchdemeter.cli.options import add_output, show_notes
+from torchdemeter.cli.options import add_output, keywords, show_notes
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -22,15 +22,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    result = td.count(
-        arguments.samples,
-        library=arguments.library,
-        out=arguments.out,
-        mismatches=arguments.mismatches,
-        min_mapped=arguments.min_mapped,
-        threads=arguments.threads,
-        overwrite=arguments.overwrite,
-    )
+    result = td.count(**keywords(arguments))
     show_notes(result.record["notes"])
     totals = result.summary.groupby("sample", sort=False)[["reads", "mapped"]].sum()
     for sample, reads, mapped in totals.itertuples():

@@ -5,7 +5,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 import torchdemeter as td
-from torchdemeter.cli.options import add_output, show_notes
+from torchdemeter.cli.options import add_output, keywords, show_notes
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -33,11 +33,13 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> None:
     from torchdemeter.assays.processed import TARGETS_FILE, batch_file
 
-    options = {name: value for name, value in vars(arguments).items() if name != "run"}
-    result, out = td.lfc(**options), Path(arguments.out)
+    result, out = td.lfc(**keywords(arguments)), Path(arguments.out)
     show_notes(result.record["notes"])
     for name, matrix in result.batches.items():
         print(f"Fold changes of {len(matrix):,} hairpins in {matrix.shape[1]:,} screens: {out / batch_file(name)}")
+    if (agreement := result.screens["mean_correlation"]).count():
+        worst = result.screens["screen"][agreement.idxmin()]
+        print(f"Correlation of replicates: median {agreement.median():.2f}, lowest {agreement.min():.2f} ({worst})")
     print(f"Quality tables, with {len(result.swaps):,} samples that may be swapped: {out / 'quality'}")
     words = ["torchdemeter", "fit", *(str(out / batch_file(name)) for name in result.batches), "--targets"]
     words.append("TARGETS" if result.targets is None else str(out / TARGETS_FILE))

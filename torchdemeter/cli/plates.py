@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction, Namespace
 
 import torchdemeter as td
-from torchdemeter.cli.options import add_output, show_notes
+from torchdemeter.cli.options import add_output, add_preset, keywords, show_notes, show_results
 
 _SHOWN = 10
 
@@ -17,7 +17,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--design", metavar="SHEET", help="each sample's treatment and assay, and optionally its offset"
     )
-    parser.add_argument("--preset", choices=("default", "paper"), default="default", help="paper: the published model")
+    add_preset(parser, "the published ShrinkHT")
     add_output(parser, "DIR", "the folder for hits.csv and the other results")
 
     add = parser.add_argument_group("reading the plates").add_argument
@@ -32,7 +32,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--normalise",
         "--normalize",
         choices=("robust", "median", "regression", "controls", "bscore", "none"),
-        help="how plate effects are taken out (robust; regression for the preset)",
+        help="how plate effects are taken out (default: robust; regression for the preset)",
     )
 
     add = parser.add_argument_group("calling hits").add_argument
@@ -47,14 +47,20 @@ def add_arguments(parser: ArgumentParser) -> None:
         default="positive",
         help="the sign of a hit's effect: positive (the default) is sensitising or lethal",
     )
-    add("--threshold", type=float, default=0.0, metavar="X", help="how far from the baseline a hit must lie (0)")
-    add("--fdr", type=float, default=0.1, metavar="X", help="the Bayesian FDR at which hits are called (0.1)")
+    add(
+        "--threshold",
+        type=float,
+        default=0.0,
+        metavar="X",
+        help="how far from the baseline a hit must lie (default: 0)",
+    )
+    add("--fdr", type=float, default=0.1, metavar="X", help="the Bayesian FDR at which hits are called (default: 0.1)")
 
     add = parser.add_argument_group("priors, which are learned unless fixed here").add_argument
     add(
         "--prior",
         choices=("spike", "log-concave", "gaussian"),
-        help="of the effect (spike; log-concave for the preset)",
+        help="of the effect (default: spike; log-concave for the preset)",
     )
     add("--effect-prior", nargs=2, type=float, metavar=("MEAN", "SD"), help="a Gaussian prior of the effect")
     add("--noise-prior", nargs=2, type=float, metavar=("SHAPE", "RATE"), help="the gamma prior of the noise precision")
@@ -62,13 +68,11 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    options = {name: value for name, value in vars(arguments).items() if name != "run"}
-    result = td.plates(**options | {"nuisance_sd": dict(arguments.nuisance_sd)})
-    show_notes(result.about["notes"])
-    print(result.summary)
+    result = td.plates(**keywords(arguments) | {"nuisance_sd": dict(arguments.nuisance_sd)})
+    show_notes(result.record["notes"])
     top = result.hits[["reagent", "effect", "sd", "lfdr", "bfdr"]].head(_SHOWN)
-    print(f"\n{top.to_string(index=False, float_format='{:.3g}'.format)}\n\nAll reagents: {arguments.out}/hits.csv")
-    print(f"Report: {arguments.out}/report.html")
+    table = top.to_string(index=False, float_format="{:.3g}".format)
+    show_results([*result.summary(), "", "The first rows of hits.csv:", table], arguments.out)
 
 
 def _named_sd(text: str) -> tuple[str, float]:

@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
 from typing import Any
 
-from torchdemeter.cli.options import show_notes
+from torchdemeter.cli.options import add_preset, keywords, show_notes, show_results
 
 
 def add_scores(parser: ArgumentParser) -> None:
@@ -20,7 +20,7 @@ def add_search(parser: ArgumentParser, top: int, listed: str) -> None:
     add("--genes", metavar="A,B", help="only these genes, by id or symbol (default: all)")
     add("--top", type=int, default=top, metavar="N", help=f"how many {listed} to list for a gene (default: {top})")
     add("--min-lines", type=int, default=20, metavar="N", help="the fewest cell lines in a test (default: 20)")
-    add("--preset", choices=["paper"], help="the paper's t-test of the weighted correlation, which outliers mislead")
+    add_preset(parser, "the t-test of the weighted correlation, which outliers mislead")
 
 
 def add_cell_lines(parser: ArgumentParser) -> None:
@@ -30,6 +30,6 @@ def add_cell_lines(parser: ArgumentParser) -> None:
 
 
 def analyse(analysis: Callable[..., Any], arguments: Namespace) -> None:
-    result = analysis(**{name: value for name, value in vars(arguments).items() if name != "run"})
+    result = analysis(**keywords(arguments))
     show_notes(result.record["notes"])
-    print(*result.summary(), f"Results are in {arguments.out}", sep="\n")
+    show_results(result.summary(), arguments.out, report=False)

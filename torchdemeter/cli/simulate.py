@@ -14,9 +14,11 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     parser.add_argument("--lines", type=int, metavar="N", help="another number of cell lines")
     parser.add_argument("--genes", type=int, metavar="N", help="another number of genes")
-    parser.add_argument("--missing", type=float, default=0.01, metavar="X", help="the share of blank values (0.01)")
+    parser.add_argument(
+        "--missing", type=float, default=0.01, metavar="X", help="the share of blank values (default: 0.01)"
+    )
     parser.add_argument("--no-gene-effects", action="store_true", help="set every gene's effect to zero")
-    parser.add_argument("--seed", type=int, default=0, metavar="N", help="of the random numbers (0)")
+    parser.add_argument("--seed", type=int, default=0, metavar="N", help="of the random numbers (default: 0)")
     add_output(parser, "DIR", "the folder for the screens and their truth")
 
 

@@ -1,6 +1,5 @@
 """Files of a published data set, fetched by its DOI and checked against its checksums."""
 
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,6 +10,7 @@ from torchdemeter.errors import InputError
 from torchdemeter.io.atomic import replacing
 from torchdemeter.io.overwriting import claim_files
 from torchdemeter.io.records import some
+from torchdemeter.io.words import word
 
 TIMEOUT_SECONDS = 60
 
@@ -21,10 +21,10 @@ def fetch_files(doi: str, names: Sequence[str], folder: Path, *, overwrite: bool
     archive = pooch.create(folder, f"doi:{doi}/")
     with _reaching(f"The list of files of doi:{doi}"):
         archive.load_registry_from_doi()
-    listed = {_letters(name): name for name in archive.registry}
-    if absent := [name for name in names if _letters(name) not in listed]:
+    listed = {word(name): name for name in archive.registry}
+    if absent := [name for name in names if word(name) not in listed]:
         raise InputError(f"doi:{doi} has no {some(absent)}. It has {some(archive.registry, 30)}. Fetch them by hand.")
-    remote = {path: listed[_letters(path.name)] for path in paths}
+    remote = {path: listed[word(path.name)] for path in paths}
     wanted = [path for path in paths if not (path.exists() and _has_checksum(path, archive.registry[remote[path]]))]
     claim_files(folder, [path.name for path in wanted], overwrite=overwrite)
     downloader = pooch.DOIDownloader(progressbar=progress, chunk_size=1 << 16, timeout=TIMEOUT_SECONDS)
@@ -39,11 +39,6 @@ def fetch_files(doi: str, names: Sequence[str], folder: Path, *, overwrite: bool
 def _has_checksum(path: Path, checksum: str) -> bool:
     algorithm, _, digest = checksum.partition(":")
     return pooch.file_hash(str(path), algorithm) == digest.lower()
-
-
-def _letters(name: str) -> str:
-    """An archive may spell a name with other case and punctuation than its paper does."""
-    return re.sub(r"[\W_]", "", name.casefold())
 
 
 @contextmanager

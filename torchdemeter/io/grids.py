@@ -16,11 +16,11 @@ import pandas as pd
 import pyarrow as pa
 
 from torchdemeter.errors import InputError
-from torchdemeter.io.headers import _SEPARATORS, _first_rows, _matches
+from torchdemeter.io.headers import SEPARATORS, first_rows, matched_columns
 from torchdemeter.io.numbers import NumberReader
 from torchdemeter.io.schemas import TableFormat
 from torchdemeter.io.sheets import cell_text, read_sheets
-from torchdemeter.io.tables import Source, _text
+from torchdemeter.io.tables import Source, checked_text
 
 MAX_CHARACTERS = 64 << 20
 ROW_LETTERS = (*"ABCDEFGHIJKLMNOPQRSTUVWXYZ", "AA", "AB", "AC", "AD", "AE", "AF")
@@ -46,9 +46,9 @@ def header_of(source: Source, layout: TableFormat) -> tuple[set[str], list[str]]
     else:
         with _readable(Path(source)):
             texts = [next(blocks, "") for blocks in read_sheets(Path(source)).values()]
-        rows = [row.cells for text in texts for mark in _SEPARATORS for row in _first_rows(text[: 1 << 20], mark)]
-    names = max(rows, key=lambda row: len(_matches(row, layout)), default=[])
-    found = _matches(names, layout)
+        rows = [row.cells for text in texts for mark in SEPARATORS for row in first_rows(text[: 1 << 20], mark)]
+    names = max(rows, key=lambda row: len(matched_columns(row, layout)), default=[])
+    found = matched_columns(names, layout)
     taken = {i for positions in found.values() for i in positions}
     return set(found), [name for i, name in enumerate(names) if name and i not in taken]
 
@@ -58,7 +58,7 @@ def read_grids(path: Path, *, numbers: bool) -> list[Grid]:
     grids, reader, gridless = [], NumberReader(), []
     for sheet, text in _sheet_texts(path).items():
         source = f"{path}, sheet {sheet}" if sheet else str(path)
-        for separator in (mark for mark in _SEPARATORS if mark in text):
+        for separator in (mark for mark in SEPARATORS if mark in text):
             try:
                 rows = [[cell.strip() for cell in row] for row in csv.reader(io.StringIO(text), delimiter=separator)]
             except csv.Error:  # with the wrong separator, a whole row is one overlong cell
@@ -127,7 +127,7 @@ def _grids(rows: list[_Row], source: str, names: tuple[str, ...], reader: Number
                 return f"{source}, row {numbers[index]}, well {wells[index]}"
 
             cells = pa.array([cell for _, row in body for cell in row[1:]], pa.string())
-            values = reader.convert(cells, place) if reader else _text(cells, place)
+            values = reader.convert(cells, place) if reader else checked_text(cells, place)
             yield Grid(source, tuple(filter(None, [header[left], *titles[::-1], *names])), wells, numbers, values)
         above = end
     if taken:

@@ -22,7 +22,7 @@ _DTYPE_KINDS = {"text": "SO", "float": "f", "integer": "iu", "flag": "iu"}
 
 
 class _QuietFile(io.FileIO):
-    """Keeps the cause of a failed write for later, because HDF5 crashes the process if one fails while it closes a file."""
+    """Keeps a failed write's cause for later, because HDF5 crashes if a write fails while it closes a file."""
 
     errno: int | None = None
 

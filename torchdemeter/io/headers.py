@@ -7,7 +7,6 @@ from collections import Counter
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import lru_cache
 from itertools import islice
 from statistics import median_high
 
@@ -15,9 +14,10 @@ from torchdemeter.errors import InputError
 from torchdemeter.io.numbers import MISSING, NUMBER
 from torchdemeter.io.records import some
 from torchdemeter.io.schemas import TableFormat
+from torchdemeter.io.words import word
 
 MAX_COLUMNS = 20_000
-_SEPARATORS = "\t;,|"  # semicolons come before commas, which may be their decimal marks
+SEPARATORS = "\t;,|"  # semicolons come before commas, which may be their decimal marks
 _ROWS_SEARCHED = 200
 _VALUE = re.compile("|".join([NUMBER, *map(re.escape, MISSING)]), re.IGNORECASE)
 _FRACTION = re.compile(r"[+-]?\d*[.,]\d+(e[+-]?\d+)?", re.IGNORECASE)
@@ -62,8 +62,8 @@ class _Row:
 
 def find_header(text: str, layout: TableFormat, source: str) -> Header:
     """Find the header in the first lines of a table, below any title, comment or empty rows."""
-    marks = [mark for mark in _SEPARATORS if mark in text or mark == "\t"]  # absent ones all give one column
-    readings = {separator: rows for separator in marks if (rows := _first_rows(text, separator))}
+    marks = [mark for mark in SEPARATORS if mark in text or mark == "\t"]  # absent ones all give one column
+    readings = {separator: rows for separator in marks if (rows := first_rows(text, separator))}
     if not readings:
         raise InputError(f"{source} has no rows that can be read as a table. Check that it is the right file.")
     if re.match(r"#1\.[23]\s", text) and "\t" in readings:
@@ -97,7 +97,7 @@ def match_columns(
             f"{source} has {len(names):,} columns, and the limit is {limit:,}. "
             "If it is transposed, put the reagents in rows; otherwise split it."
         )
-    matches = _matches(names, layout)
+    matches = matched_columns(names, layout)
     named = {name: positions[0] for name, positions in matches.items()}
     if layout.cells and names and label not in named.values():
         named.setdefault(layout.columns[0].name, label)
@@ -143,7 +143,7 @@ def select_cells(names: list[str], columns: Columns, wanted: Collection[str] | N
 
 def is_reserved(name: str, layout: TableFormat) -> bool:
     """Whether a matrix's column of this name would be taken for one of the format's own."""
-    return bool(_matches([name], layout))
+    return bool(matched_columns([name], layout))
 
 
 def is_list(layout: TableFormat) -> bool:
@@ -155,7 +155,7 @@ def _is_plain_matrix(layout: TableFormat) -> bool:
     return bool(layout.cells) and not any(column.required for column in layout.columns[1:])
 
 
-def _first_rows(text: str, separator: str) -> list[_Row]:
+def first_rows(text: str, separator: str) -> list[_Row]:
     reader = csv.reader(io.StringIO(text), delimiter=separator)
     rows = []
     with suppress(csv.Error):  # with the wrong separator, a whole row is one overlong cell
@@ -166,18 +166,13 @@ def _first_rows(text: str, separator: str) -> list[_Row]:
     return rows
 
 
-@lru_cache(4096)  # every row that may be the header is compared with the same aliases
-def _key(name: str) -> str:
-    return re.sub(r"[\W_]+", "", name.casefold())
-
-
-def _matches(names: list[str], layout: TableFormat) -> dict[str, list[int]]:
+def matched_columns(names: list[str], layout: TableFormat) -> dict[str, list[int]]:
     """The positions that match each of the format's columns, with those of its preferred name first."""
     positions: dict[str, list[int]] = {}
     for i, name in enumerate(names):
-        positions.setdefault(_key(name), []).append(i)
+        positions.setdefault(word(name), []).append(i)
     matches = {
-        column.name: [i for name in (column.name, *column.aliases) for i in positions.get(_key(name), ())]
+        column.name: [i for name in (column.name, *column.aliases) for i in positions.get(word(name), ())]
         for column in layout.columns
     }
     return {name: found for name, found in matches.items() if found}
@@ -185,7 +180,7 @@ def _matches(names: list[str], layout: TableFormat) -> dict[str, list[int]]:
 
 def _named_header(rows: list[_Row], layout: TableFormat) -> _Row | None:
     required = {column.name for column in layout.columns[bool(layout.cells) :] if column.required}
-    counts = [len(found) * (required <= found.keys()) for found in (_matches(row.cells, layout) for row in rows)]
+    counts = [len(found) * (required <= found.keys()) for found in (matched_columns(row.cells, layout) for row in rows)]
     if any(counts):
         return rows[counts.index(max(counts))]
     # R and pandas write a list beside its row numbers, whose header is empty.
@@ -211,7 +206,7 @@ def _names(header: _Row, body: list[_Row], layout: TableFormat) -> list[str]:
     width = median_high(len(row.cells) for row in body)
     # R leaves out the name of the column of row names. A separator at the end of each row is something else.
     one_short = width == len(names) + 1 and 2 * sum(row.reach == width for row in body) > len(body)
-    starts_with_label = layout.cells and 0 in _matches(names, layout).get(layout.columns[0].name, ())
+    starts_with_label = layout.cells and 0 in matched_columns(names, layout).get(layout.columns[0].name, ())
     if one_short and names[0] and names[-1] and not starts_with_label:
         return ["", *names]
     return names + [""] * (width - len(names))

@@ -144,7 +144,7 @@ class _Cells:
         self._rows: list[np.ndarray] = []
         self._named: dict[str, list[np.ndarray]] = {name: [] for name in columns.named}
         self._cells: list[np.ndarray] = []
-        self._cell_names = _text(
+        self._cell_names = checked_text(
             pa.array([names[i] for i in columns.cells], pa.string()),
             lambda index: f"{source}, header of column {columns.cells[index] + 1}",
         )
@@ -206,14 +206,14 @@ class _Cells:
         if isinstance(cells, np.ndarray):
             return cells
         if kind == "text":
-            return _text(cells, place)
+            return checked_text(cells, place)
         if kind == "float":
             return self._numbers.convert(cells, place)
         if kind == "integer":
             values = self._numbers.convert(cells, place)
             wrong, wanted = ~(np.abs(values) < 2**53) | (values != np.trunc(values)), "a whole number"
         else:
-            values = np.array([_FLAGS.get(word.lower(), np.nan) for word in _text(cells, place)], float)
+            values = np.array([_FLAGS.get(word.lower(), np.nan) for word in checked_text(cells, place)], float)
             wrong, wanted = np.isnan(values), "yes or no"
         if wrong.any():
             index = int(wrong.argmax())
@@ -221,7 +221,7 @@ class _Cells:
         return values.astype(np.int64 if kind == "integer" else bool)
 
 
-def _text(cells: pa.Array, place: Callable[[int], str]) -> np.ndarray:
+def checked_text(cells: pa.Array, place: Callable[[int], str]) -> np.ndarray:
     text = pc.utf8_trim_whitespace(cells)
     for mark, complaint in (
         ("\N{REPLACEMENT CHARACTER}", "is not in UTF-8. Save the file as CSV UTF-8."),

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterable
-from itertools import product
 from typing import TypeAlias
 
 import numpy as np
@@ -13,7 +12,8 @@ from torchdemeter.io.records import Record, some
 from torchdemeter.io.schemas import Column, TableFormat
 from torchdemeter.io.tables import Source, Table, read_table
 from torchdemeter.library.controls import Controls
-from torchdemeter.library.genes import FAMILY_JOINER, dates_among, gene_ids, spellings
+from torchdemeter.library.gene_index import GeneIndex, Member
+from torchdemeter.library.genes import dates_among, gene_ids
 from torchdemeter.library.reagents import Library
 from torchdemeter.library.seeds import TRC_BARCODE, as_dna, is_sequence
 from torchdemeter.library.targets import ID_HEADERS, SYMBOL_HEADERS
@@ -61,7 +61,7 @@ def match_controls(positive: GeneList, negative: GeneList, library: Library, rec
     tables = read_gene_list(positive, POSITIVE_CONTROLS), read_gene_list(negative, NEGATIVE_CONTROLS)
     for table, role in zip(tables, ("positive", "negative"), strict=True):
         record.read(table.source, role, table.sha256)
-    index = _gene_index(library)
+    index = GeneIndex(library.genes, library.symbols)
     essential, _ = _match(tables[0], index, {}, library, record)
     neutral, hairpins = _match(tables[1], index, _untargeted_index(library), library, record)
     shared = essential.keys() & neutral.keys()
@@ -90,19 +90,6 @@ def read_gene_list(genes: GeneList, layout: TableFormat) -> Table:
     return read_table(genes, layout, name=name)
 
 
-def _gene_index(library: Library) -> dict[str, set[tuple[int, int]]]:
-    """Each name's genes, with its place in their family. Ids come before symbols, and exact case before any."""
-    index: dict[str, set[tuple[int, int]]] = {}
-    for fold, labels in product((str, str.casefold), (library.genes, library.symbols)):
-        level: dict[str, set[tuple[int, int]]] = {}
-        for gene, label in enumerate(labels):
-            for member, part in enumerate(label.split(FAMILY_JOINER)):
-                for name in spellings(part):
-                    level.setdefault(fold(name), set()).add((gene, member))
-        index = level | index
-    return index
-
-
 def _untargeted_index(library: Library) -> dict[str, list[int]]:
     """The hairpins with no gene, by their label and by a 21-mer's first 20 bases. NO_CURRENT is all of them."""
     untargeted = np.setdiff1d(np.arange(len(library.hairpins)), library.targets[:, 0]).tolist()
@@ -119,18 +106,17 @@ def _hairpin_key(label: str) -> str:
 
 def _match(
     table: Table,
-    index: dict[str, set[tuple[int, int]]],
+    index: GeneIndex,
     untargeted: dict[str, list[int]],
     library: Library,
     record: Record,
-) -> tuple[dict[tuple[int, int], str], set[int]]:
+) -> tuple[dict[Member, str], set[int]]:
     """The family members that a list names, each as it is written there, and the hairpins."""
     hairpins: set[int] = set()
     members, unmatched = {}, []
     for cells in zip(*map(gene_ids, table.columns.values()), strict=True):
         written = [cell for cell in cells if cell]
-        names = [spelling for cell in written for name in spellings(cell) for spelling in (name, name.casefold())]
-        if matched := next((index[name] for name in names if name in index), None):
+        if matched := index.members(*written):
             members.update(dict.fromkeys(matched, written[-1]))
         elif found := next(filter(None, (untargeted.get(_hairpin_key(cell)) for cell in reversed(written))), None):
             hairpins.update(found)

@@ -45,6 +45,8 @@ def is_target(genes: Iterable[str]) -> np.ndarray:
 
 def spellings(label: str) -> list[str]:
     """The names in a label, most exact first: itself, the id and symbol of `SYMBOL (id)`, and a family's members."""
-    found = _SYMBOL_AND_ID.fullmatch(label)
+    found = _SYMBOL_AND_ID.fullmatch(label) if label.endswith(")") else None
+    if not found and FAMILY_JOINER not in label:
+        return [label]
     names = [found[2], found[1]] if found else [label]
     return list(dict.fromkeys([label, *names, *(member for name in names for member in name.split(FAMILY_JOINER))]))

@@ -8,12 +8,12 @@ from typing import Any, Literal
 import pandas as pd
 
 from torchdemeter.errors import InputError
-from torchdemeter.io import hdf5
 from torchdemeter.io.atomic import replacing_files
 from torchdemeter.io.csv_output import write_csv
 from torchdemeter.io.overwriting import claim_files
 from torchdemeter.io.schemas import Column, Dataset, Hdf5Format, TableFormat
 from torchdemeter.results.locations import REPORT_NAME
+from torchdemeter.results.table_sets import TableSet, column_datasets
 
 Columns = Literal["torchdemeter", "screenbeam"]
 
@@ -72,16 +72,13 @@ CONTRASTS = Hdf5Format(
     1,
     "The tables of `contrast`, a group each and a dataset for each column.",
     (
-        *(
-            Dataset(f"{name}/{column.name}", column.kind, (name,), column.meaning)
-            for name, layout in TABLES.items()
-            for column in layout.columns
-        ),
+        *column_datasets(TABLES),
         Dataset("record", "text", (), "JSON: the version, settings, inputs, notes, and each contrast's checks."),
     ),
 )
 HDF5_NAME = "contrast.h5"
 FILES = (*(f"{name}.csv" for name in TABLES), HDF5_NAME)
+_SAVED = TableSet("contrast", HDF5_NAME, CONTRASTS, TABLES)
 _SCREENBEAM_NAMES = {
     "n_reagents": "n.sh_sgRNAs.passFilter", "effect": "B", "z": "z", "p_value": "pval", "fdr": "FDR", "sd": "B.sd",
 }  # fmt: skip
@@ -123,14 +120,10 @@ class Contrasts:
         """Write the three tables as CSV, and together as HDF5, into the folder `out`. `columns` is for `genes.csv`."""
         check_columns(columns)
         claim_files(Path(out), FILES, overwrite=overwrite)
-        with replacing_files(Path(out)) as staging, hdf5.create(staging / HDF5_NAME, CONTRASTS) as file:
-            hdf5.write_json(file, "record", self.record)
-            for name, layout in TABLES.items():
-                table = getattr(self, name)
-                for column in layout.columns:
-                    hdf5.write(file, f"{name}/{column.name}", table[column.name].to_numpy())
-                if name == "genes" and columns == "screenbeam":
-                    table = self.screenbeam_genes()
+        with replacing_files(Path(out)) as staging:
+            _SAVED.write(staging, self)
+            for name in TABLES:
+                table = self.screenbeam_genes() if name == "genes" and columns == "screenbeam" else getattr(self, name)
                 write_csv(staging / f"{name}.csv", table, index=False)
         if overwrite:
             (Path(out) / REPORT_NAME).unlink(missing_ok=True)  # it is of the results that were replaced
@@ -143,10 +136,5 @@ def check_columns(columns: str) -> None:
 
 def load_contrast(path: str | PathLike[str]) -> Contrasts:
     """Read what `contrast` saved, from its folder or its HDF5 file."""
-    path = Path(path)
-    with hdf5.open_checked(path / HDF5_NAME if path.is_dir() else path, CONTRASTS) as file:
-        tables = {
-            name: pd.DataFrame({column.name: hdf5.read(file, f"{name}/{column.name}") for column in layout.columns})
-            for name, layout in TABLES.items()
-        }
-        return Contrasts(**tables, record=hdf5.read_json(file, "record"))
+    tables, record = _SAVED.read(path)
+    return Contrasts(**tables, record=record)

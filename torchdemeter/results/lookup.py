@@ -6,7 +6,7 @@ from difflib import get_close_matches
 import numpy as np
 
 from torchdemeter.errors import InputError
-from torchdemeter.library.genes import FAMILY_JOINER
+from torchdemeter.library.gene_index import GeneIndex
 
 
 def release_label(gene: str, symbol: str) -> str:
@@ -19,27 +19,19 @@ def find_gene(name: str, genes: np.ndarray, symbols: np.ndarray, source: object)
 
     An id wins over any other name, and the exact case over another. `source` is named in errors.
     """
-    if len(exact := np.flatnonzero(genes == name)):
-        return int(exact[0])
-    names = [
-        (alias, index)
-        for index, (gene, symbol) in enumerate(zip(genes, symbols, strict=True))
-        for alias in (
-            gene,
-            symbol,
-            release_label(gene, symbol),
-            *gene.split(FAMILY_JOINER),
-            *symbol.split(FAMILY_JOINER),
-        )
+    for labels in (genes, symbols):  # most names are found without the cost of an index
+        if len(exact := np.flatnonzero(labels == name)) == 1:
+            return int(exact[0])
+    known = GeneIndex(genes, symbols)
+    found = known.named(name) or [
+        index for index in known.find(name) if release_label(genes[index], symbols[index]).casefold() == name.casefold()
     ]
-    found = {index for alias, index in names if alias == name}
-    found = found or {index for alias, index in names if alias.casefold() == name.casefold()}
     if not found:
-        raise InputError(f"{source} has no gene {name!r}.{_suggestion(name, (alias for alias, _ in names))}")
+        raise InputError(f"{source} has no gene {name!r}.{_suggestion(name, known.names())}")
     if len(found) > 1:
         choices = ", ".join(release_label(genes[index], symbols[index]) for index in sorted(found))
         raise InputError(f"{source}: {name!r} names {len(found)} genes: {choices}. Give the id of one.")
-    return found.pop()
+    return found[0]
 
 
 def find_lines(names: Sequence[str], lines: np.ndarray, source: object) -> np.ndarray:

@@ -7,12 +7,12 @@ from typing import Any
 
 import pandas as pd
 
-from torchdemeter.io import hdf5
 from torchdemeter.io.atomic import replacing_files
 from torchdemeter.io.csv_output import write_csv
 from torchdemeter.io.overwriting import claim_files
 from torchdemeter.io.schemas import Column, Dataset, Hdf5Format, TableFormat
 from torchdemeter.results.locations import REPORT_NAME
+from torchdemeter.results.table_sets import TableSet, column_datasets
 
 _SAMPLE, _PLATE = Column("sample", "text", "The sample."), Column("plate", "text", "The plate; blank for a matrix.")
 _REAGENT, _GENE = Column("reagent", "text", "The reagent."), Column("gene", "text", "Its target, if given.")
@@ -99,16 +99,14 @@ STORE = Hdf5Format(
     "hits.h5: the tables of an arrayed screen's results, a dataset for each column.",
     (
         Dataset(
-            "about", "text", (), "JSON: what the effect means, the settings, fitted priors, offsets, inputs, notes."
+            "record", "text", (), "JSON: what the effect means, the settings, fitted priors, offsets, inputs, notes."
         ),
-        *(
-            Dataset(f"{table}/{column.name}", column.kind, (table,), column.meaning)
-            for table, layout in TABLES.items()
-            for column in layout.columns
-        ),
+        *column_datasets(TABLES),
     ),
 )
-FILES = (*(f"{name}.csv" for name in TABLES), "summary.txt", "hits.h5")
+HDF5_NAME = "hits.h5"
+FILES = (*(f"{name}.csv" for name in TABLES), "summary.txt", HDF5_NAME)
+_SAVED = TableSet("plates", HDF5_NAME, STORE, TABLES)
 _DTYPES = {"text": object, "float": float, "integer": "int64", "flag": bool}
 
 
@@ -130,52 +128,44 @@ class PlateHits:
     controls: pd.DataFrame
     plate_quality: pd.DataFrame
     wells: pd.DataFrame
-    about: dict[str, Any]
+    record: dict[str, Any]
 
     def __repr__(self) -> str:
-        return self.summary
+        return "\n".join(self.summary())
 
-    @property
-    def summary(self) -> str:
-        about, priors = self.about, self.about["priors"]
+    def summary(self) -> list[str]:
+        """The number of hits, what an effect means, and the priors, as lines of text."""
+        record, priors = self.record, self.record["priors"]
         effect, noise = priors["effect"], priors["noise"]
-        fdr, called = about["settings"]["fdr"], int((self.hits["call"] != "").sum())
-        lines = [
+        fdr, called = record["settings"]["fdr"], int((self.hits["call"] != "").sum())
+        return [
             f"{called:,} of {self.hits['lfdr'].count():,} reagents are hits at a Bayesian FDR of {fdr:g}.",
-            about["meaning"],
+            *record["meaning"].splitlines(),
             f"Effect prior: {effect['family']}, mean {effect['mean']:.4g}, SD {effect['sd']:.4g}, "
             f"mode {effect['mode']:.4g}.",
             f"Noise precision: Gamma(shape {noise['shape']:.4g}, rate {noise['rate']:.4g}).",
             *(f"SD of {name} effects: {sd:.4g}." for name, sd in priors["nuisance_sd"].items()),
-            f"Marginal log-likelihood: {about['log_likelihood']:.2f}.",
+            f"Marginal log-likelihood: {record['log_likelihood']:.2f}.",
         ]
-        return "\n".join(lines)
 
     def save(self, out: str | PathLike[str], *, overwrite: bool = False) -> list[Path]:
         """Write `FILES` into the folder `out`. They appear only once all of them are whole."""
         paths = claim_files(Path(out), FILES, overwrite=overwrite)
         notes = [
-            f"Note: {note['what']} ({note['count']:,}: {'; '.join(note['items'][:10])})" for note in self.about["notes"]
+            f"Note: {note['what']} ({note['count']:,}: {'; '.join(note['items'][:10])})"
+            for note in self.record["notes"]
         ]
-        with replacing_files(Path(out)) as staging, hdf5.create(staging / "hits.h5", STORE) as file:
-            (staging / "summary.txt").write_text("\n".join([self.summary, *notes, ""]), encoding="utf-8")
-            hdf5.write_json(file, "about", self.about)
+        with replacing_files(Path(out)) as staging:
+            _SAVED.write(staging, self)
+            (staging / "summary.txt").write_text("\n".join([*self.summary(), *notes, ""]), encoding="utf-8")
             for name in TABLES:
                 write_csv(staging / f"{name}.csv", getattr(self, name), index=False)
-                for column, values in getattr(self, name).items():
-                    hdf5.write(file, f"{name}/{column}", values.to_numpy())
         if overwrite:
             (Path(out) / REPORT_NAME).unlink(missing_ok=True)  # it is of the results that were replaced
         return paths
 
-    @classmethod
-    def load(cls, path: str | PathLike[str]) -> "PlateHits":
-        """Read `hits.h5`, or the folder that holds it."""
-        with hdf5.open_checked(Path(path) / "hits.h5" if Path(path).is_dir() else Path(path), STORE) as file:
-            tables = {
-                name: conformed(
-                    pd.DataFrame({c.name: hdf5.read(file, f"{name}/{c.name}") for c in layout.columns}), layout
-                )
-                for name, layout in TABLES.items()
-            }
-            return cls(**tables, about=hdf5.read_json(file, "about"))
+
+def load_plates(path: str | PathLike[str]) -> PlateHits:
+    """Read what `plates` saved, from its folder or its HDF5 file."""
+    tables, record = _SAVED.read(path)
+    return PlateHits(**{name: conformed(table, TABLES[name]) for name, table in tables.items()}, record=record)

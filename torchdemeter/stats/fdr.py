@@ -1,7 +1,16 @@
-"""False discovery rates from posterior probabilities."""
+"""False discovery rates from posterior probabilities, and from p-values."""
 
 import numpy as np
 from numpy.typing import ArrayLike
+
+
+def benjamini_hochberg(p_values: np.ndarray, tested: int | None = None) -> np.ndarray:
+    """The FDR of each p-value. If these are taken from `tested` tests, the others count as p = 1."""
+    order = np.argsort(p_values)
+    rates = np.empty(len(order))
+    scaled = p_values[order] * (len(order) if tested is None else tested) / np.arange(1, len(order) + 1)
+    rates[order] = np.minimum.accumulate(scaled[::-1])[::-1]
+    return np.minimum(rates, 1)
 
 
 def bayesian_fdr(lfdr: ArrayLike, axis: int = -1) -> np.ndarray:

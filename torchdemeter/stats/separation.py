@@ -23,6 +23,13 @@ def z_prime(positive: ArrayLike, negative: ArrayLike, axis: int = -1) -> np.ndar
         return 1 - 3 * (positive_sd + negative_sd) / np.abs(gap)
 
 
+def auc(positive: ArrayLike, negative: ArrayLike) -> float:
+    """The share of pairs in which the positive control lies lower, with ties as half. Neither side may have NaN."""
+    ordered, others = np.sort(positive), np.asarray(negative)
+    lower = sum(np.searchsorted(ordered, others, side).sum() for side in ("left", "right")) / 2
+    return float(lower / (len(ordered) * len(others)))
+
+
 def _gap_and_spreads(positive: ArrayLike, negative: ArrayLike, axis: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     sides = [np.asarray(side, np.float64) for side in (positive, negative)]
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # too few values

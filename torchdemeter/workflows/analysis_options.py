@@ -13,24 +13,13 @@ from torchdemeter.analysis.matrices import Matrix
 from torchdemeter.errors import InputError
 from torchdemeter.io.records import Record
 from torchdemeter.results.lookup import find_gene
+from torchdemeter.workflows.options import listed
 
 Names: TypeAlias = str | int | Iterable[str | int]
 
 MIN_LINES = 20  # with fewer, ranks are too coarse for the p-values that a genome of tests needs
 MAX_PAIRS = 5_000_000
 _FEWEST_LINES = 4
-
-
-def is_paper(preset: str | None) -> bool:
-    if preset not in (None, "default", "paper"):
-        raise InputError(f"--preset {preset} is not known. Give paper, or leave it out.")
-    return preset == "paper"
-
-
-def listed(names: object) -> list[str]:
-    """A list, or a text that joins one by commas."""
-    parts = names if isinstance(names, Iterable) and not isinstance(names, str) else str(names or "").split(",")
-    return [name for part in parts if (name := str(part).strip())]
 
 
 def gene_names(genes: Names | None) -> list[str]:

@@ -15,6 +15,7 @@ from torchdemeter.io.tables import Source
 from torchdemeter.models.shrinkht.settings import PRESETS, Family
 from torchdemeter.results.locations import REPORT_NAME
 from torchdemeter.results.plate_hits import FILES, PlateHits
+from torchdemeter.workflows.options import Preset, check_choice, chosen_preset, one_or_many
 from torchdemeter.workflows.plate_scoring import Baseline, score
 from torchdemeter.workflows.reports import save_with_report
 
@@ -31,7 +32,7 @@ def plates(
     negative: str | Sequence[str] = (),
     log: bool | None = None,
     normalise: Method | None = None,
-    preset: Literal["default", "paper"] = "default",
+    preset: Preset | None = None,
     baseline: Baseline | None = None,
     direction: Literal["positive", "negative"] = "positive",
     threshold: float = 0.0,
@@ -67,14 +68,9 @@ def plates(
         nuisance_sd: Fixes the SD of every nuisance factor's effects, or of those named.
         out, overwrite: A folder to save the results in, and whether files there may be replaced.
     """
-    choices = (
-        ("preset", preset, tuple(PRESETS)),
-        ("baseline", baseline, get_args(Baseline)),
-        ("normalisation", normalise, get_args(Method)),
-    )
-    for name, chosen, known in choices:
-        if chosen not in known and (chosen is not None or name == "preset"):
-            raise InputError(f"There is no {name} {chosen!r}. Choose one of {', '.join(known)}.")
+    preset = chosen_preset(preset)
+    check_choice("--baseline", baseline, get_args(Baseline))
+    check_choice("--normalise", normalise, get_args(Method))
     if not 0 < fdr < 1:
         raise InputError(f"--fdr is {fdr}. Give a share between 0 and 1, such as 0.1.")
     sds = nuisance_sd if isinstance(nuisance_sd, Mapping) else {} if nuisance_sd is None else {"": nuisance_sd}
@@ -90,15 +86,12 @@ def plates(
     if out is not None:
         claim_files(Path(out), (*FILES, REPORT_NAME), overwrite=overwrite)
     record = Record()
-    how = Reading(map, flags, untreated, _names(nuisance), _names(positive), _names(negative), log, normalise)
+    factors, positives, negatives = (one_or_many(names) for names in (nuisance, positive, negative))
+    how = Reading(map, flags, untreated, factors, positives, negatives, log, normalise)
     screen = read_screen(table, design, how, "regression" if preset == "paper" else "robust", record)
     result = score(screen, settings, baseline, float(fdr), record)
-    result.about["settings"]["preset"] = preset
+    result.record["settings"]["preset"] = preset
     if out is not None:
         spare_inputs((Path(out) / name for name in FILES), (source["name"] for source in record.inputs))
         save_with_report(result, Path(out), overwrite=overwrite)
     return result
-
-
-def _names(names: str | Sequence[str]) -> list[str]:
-    return [names] if isinstance(names, str) else [str(name) for name in names]

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from os import PathLike
 from os.path import isfile
 from pathlib import Path
-from typing import Literal, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -31,9 +31,8 @@ from torchdemeter.workflows.analysis_options import (
     check_search,
     chosen_genes,
     gene_names,
-    is_paper,
-    listed,
 )
+from torchdemeter.workflows.options import Preset, chosen_preset, listed
 
 Group: TypeAlias = Names | PathLike[str]
 
@@ -86,7 +85,7 @@ def biomarkers(
     top: int = 5,
     min_lines: int = MIN_LINES,
     threshold: float | None = None,
-    preset: Literal["default", "paper"] | None = None,
+    preset: Preset | None = None,
     sd: Source | None = None,
     genes_in: Axis | None = None,
     keep_filtered: bool = False,
@@ -111,7 +110,8 @@ def biomarkers(
 
     The other arguments are as in `codependency`.
     """
-    paper, record, names = is_paper(preset), Record(), gene_names(genes)
+    preset = chosen_preset(preset)
+    paper, record, names = preset == "paper", Record(), gene_names(genes)
     kinds = {"expression": expression, "copy_number": copy_number, "damaging": damaging, "hotspot": hotspot}
     features = {kind: source for kind, source in kinds.items() if source is not None}
     lists = {name: pairs for name, pairs in (("paralog", paralogs), ("interaction", interactions)) if pairs is not None}
@@ -151,7 +151,7 @@ def biomarkers(
         associations = associate(tested, matrices, related, record, top=top, min_lines=min_lines, paper=paper)
     settings = {"genes": names, "case": listed(case), "control": listed(control), "group_by": group_by}
     numbers = {"top": int(top), "min_lines": int(min_lines), "threshold": threshold}
-    about = analysis_record(record, **settings, **numbers, preset=preset or "default")
+    about = analysis_record(record, **settings, **numbers, preset=preset)
     result = Biomarkers(about, dependencies, associations, differences)
     if out is not None:
         result.save(out, overwrite=overwrite)

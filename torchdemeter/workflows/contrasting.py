@@ -14,10 +14,11 @@ from torchdemeter.assays.comparisons import Comparison, named_comparison, sheet_
 from torchdemeter.assays.counts import Counts, Values, read_counts
 from torchdemeter.assays.sample_sheet import read_sample_sheet
 from torchdemeter.errors import InputError
-from torchdemeter.io.overwriting import claim_files
+from torchdemeter.io.overwriting import claim_files, spare_inputs
 from torchdemeter.io.records import Record
 from torchdemeter.io.tables import Source
 from torchdemeter.library.control_lists import GeneList
+from torchdemeter.library.genes import is_target
 from torchdemeter.library.reagent_labels import eightmer_codes, negative_reagents
 from torchdemeter.library.seed_position import misplaced_seed
 from torchdemeter.library.seeds import DEFAULT_KIND, check_kind, unfit_sequence
@@ -26,6 +27,7 @@ from torchdemeter.models.screenbeam.estimates import Estimates
 from torchdemeter.models.screenbeam.fitting import NORMALISATIONS, Prepared, estimate, prepare
 from torchdemeter.results.contrasts import FILES, Columns, Contrasts, check_columns
 from torchdemeter.results.locations import REPORT_NAME
+from torchdemeter.workflows.options import Preset, check_choice, chosen_preset, listed
 from torchdemeter.workflows.reports import save_with_report
 
 Normalisation = Literal["median", "controls", "total", "quantile", "none"]
@@ -41,7 +43,7 @@ def contrast(
     control: str | Iterable[str] = (),
     samples: Source | None = None,
     paired: bool | None = None,
-    preset: Literal["paper"] | None = None,
+    preset: Preset | None = None,
     sequences: str | None = None,
     negative: GeneList | None = None,
     values: Values | None = None,
@@ -58,13 +60,17 @@ def contrast(
     genes or reagents that should do nothing. The result's `genes`, `reagents` and `samples` are DataFrames, and are
     written to the folder `out` if it is given.
     """
-    _check_options(preset, normalise, min_count)
+    preset = chosen_preset(preset)
+    check_choice("--normalise", normalise, NORMALISATIONS)
+    if not 0 <= min_count < np.inf:
+        raise InputError(f"--min-count {min_count} cannot be a number of reads. Give 0 or more.")
     check_kind(sequences)
     check_columns(columns)
     if out is not None:
-        _claim(Path(out), [table, samples, negative], overwrite)
+        spare_inputs((Path(out) / name for name in FILES), (table, samples, negative))
+        claim_files(Path(out), (*FILES, REPORT_NAME), overwrite=overwrite)
     record, paper = Record(), preset == "paper"
-    comparisons, places = _design(_names(case), _names(control), samples, paired, record)
+    comparisons, places = _design(listed(case), listed(control), samples, paired, record)
     if paper:
         _check_paper_designs(comparisons, paired, record)
     counts = read_counts(table, places, kind=values, record=record, find_genes=True)
@@ -113,28 +119,6 @@ def contrast(
     return result
 
 
-def _check_options(preset: str | None, normalise: str | None, min_count: float) -> None:
-    if preset not in (None, "paper"):
-        raise InputError(f"--preset {preset} is not known. Choose paper, or leave it out for the default.")
-    if normalise not in (None, *NORMALISATIONS):
-        raise InputError(f"--normalise {normalise} is not known. Choose one of {', '.join(NORMALISATIONS)}.")
-    if not 0 <= min_count < np.inf:
-        raise InputError(f"--min-count {min_count} cannot be a number of reads. Give 0 or more.")
-
-
-def _claim(out: Path, sources: list[object], overwrite: bool) -> None:
-    inputs = {Path(source).resolve() for source in sources if isinstance(source, str | PathLike)}
-    for name in FILES:
-        if (out / name).resolve() in inputs:
-            raise InputError(f"{out / name} is one of the inputs, and would be replaced. Choose another --out.")
-    claim_files(out, (*FILES, REPORT_NAME), overwrite=overwrite)
-
-
-def _names(given: str | Iterable[str]) -> list[str]:
-    names = given.split(",") if isinstance(given, str) else map(str, given)
-    return [name.strip() for name in names if name.strip()]
-
-
 def _design(
     case: list[str], control: list[str], samples: Source | None, paired: bool | None, record: Record
 ) -> tuple[list[Comparison], dict[str, str]]:
@@ -165,7 +149,7 @@ def _genes(counts: Counts, contrasts: int, record: Record) -> np.ndarray:
     if counts.genes is None:
         raise InputError(f"{counts.source} has no column of genes. Add one named 'gene'.")
     codes, labels = pd.factorize(counts.genes)
-    genes = np.array(["" if label.upper().startswith("NO_CURRENT") else label for label in labels], object)[codes]
+    genes = np.where(is_target(labels), labels, "")[codes]
     if (genes == "").all():
         raise InputError(f"{counts.source} has an empty column of genes. Fill it in.")
     record.note("Reagents without a gene have no row in the gene table.", counts.reagents[genes == ""])

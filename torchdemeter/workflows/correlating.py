@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
@@ -21,8 +21,8 @@ from torchdemeter.workflows.analysis_options import (
     check_search,
     chosen_genes,
     gene_names,
-    is_paper,
 )
+from torchdemeter.workflows.options import Preset, chosen_preset
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -72,7 +72,7 @@ def codependency(
     top: int = 10,
     network: bool = False,
     min_lines: int = MIN_LINES,
-    preset: Literal["default", "paper"] | None = None,
+    preset: Preset | None = None,
     sd: Source | None = None,
     genes_in: Axis | None = None,
     keep_filtered: bool = False,
@@ -94,7 +94,8 @@ def codependency(
         out: A folder to save the result in.
         overwrite: Replace an earlier result there.
     """
-    paper, record, names = is_paper(preset), Record(), gene_names(genes)
+    preset = chosen_preset(preset)
+    paper, record, names = preset == "paper", Record(), gene_names(genes)
     if network and len(names) != 1:
         raise InputError("A network is built around one gene. Give --genes exactly one.")
     Codependencies.claim(out, [scores, sd], overwrite=overwrite)
@@ -111,7 +112,7 @@ def codependency(
         raise InputError(f"{matrix.source}: {subject} {reason}. Lower --min-lines, or choose other genes.")
     alone = chosen[~pd.Index(matrix.ids[chosen]).isin(partners.gene)]
     record.note(f"Genes have no partners if they do not {reason}.", matrix.symbols[alone])
-    about = analysis_record(record, genes=names, top=int(top), min_lines=int(min_lines), preset=preset or "default")
+    about = analysis_record(record, genes=names, top=int(top), min_lines=int(min_lines), preset=preset)
     result = Codependencies(about, partners, **(vars(search.network(chosen[0])) if network else {}))
     if out is not None:
         result.save(out, overwrite=overwrite)

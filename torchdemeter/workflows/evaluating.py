@@ -34,8 +34,9 @@ class Evaluation(Findings):
     agreement: pd.DataFrame | None
 
     def summary(self) -> list[str]:
-        """The measures as lines of text, with a column for each method."""
+        """The measures as lines of text, with a column for each method. Those that none has are left out."""
         table = self.measures.set_index("method").rename_axis(None).astype(object).T
+        table = table.dropna(how="all")
         return (
             table.map(lambda value: f"{value:,}" if isinstance(value, int) else f"{value:.3f}").to_string().split("\n")
         )

@@ -5,11 +5,11 @@ from os import PathLike
 from pathlib import Path
 from typing import Literal
 
-from torchdemeter.errors import InputError
 from torchdemeter.io.atomic import replacing_files
 from torchdemeter.io.overwriting import claim_files
 from torchdemeter.results.exports import demeter2, depmap, h5ad
 from torchdemeter.results.reader import Results
+from torchdemeter.workflows.options import check_choice
 
 FORMATS = {"demeter2": demeter2, "depmap": depmap, "h5ad": h5ad}
 
@@ -26,8 +26,7 @@ def export(
     The files appear only once all of them are whole. Files of the same names are replaced only with `overwrite`,
     and others in the folder are left alone.
     """
-    if format not in FORMATS:
-        raise InputError(f"There is no export format {format!r}. Choose one of {', '.join(FORMATS)}.")
+    check_choice("--format", str(format), list(FORMATS))
     with nullcontext(run) if isinstance(run, Results) else Results(run) as results:
         paths = claim_files(Path(out), FORMATS[format].FILES, overwrite=overwrite)
         with replacing_files(Path(out)) as staging:

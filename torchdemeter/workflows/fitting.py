@@ -4,7 +4,7 @@ from collections.abc import Callable
 from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 from torchdemeter.assays.screens import Screens
 from torchdemeter.errors import InputError
@@ -14,6 +14,7 @@ from torchdemeter.io.tables import Source
 from torchdemeter.library.control_lists import GeneList
 from torchdemeter.results.reader import Results
 from torchdemeter.workflows.fit_options import fit_options
+from torchdemeter.workflows.options import Preset
 from torchdemeter.workflows.reading import Inputs, read_controls, read_screens
 from torchdemeter.workflows.references import open_reference, widen_screens
 from torchdemeter.workflows.run_folders import fit_identity
@@ -30,7 +31,7 @@ def fit(
     sequences: str | None = None,
     positive: GeneList | None = None,
     negative: GeneList | None = None,
-    preset: Literal["default", "paper"] | None = None,
+    preset: Preset | None = None,
     reference: str | PathLike[str] | Results | None = None,
     out: str | PathLike[str] | None = None,
     overwrite: bool = False,

@@ -44,6 +44,7 @@ def score(screen: Screen, settings: Settings, baseline: Baseline | None, fdr: fl
     stuck &= (known & ~stuck).sum() >= FEWEST_REAGENTS
     record.note("Reagents with one value throughout count towards no prior.", reagents["reagent"][stuck])
 
+    chosen = baseline is not None
     baseline = baseline or _default_baseline(screen, set(controls["role"][terms.estimable(control_values)]), settings)
     offsets, error = _offsets(screen, terms, baseline, control_values[controls["role"] == baseline], record)
     if settings.centre_samples and not settings.noise_prior:  # a fixed prior describes the values as they are
@@ -64,6 +65,11 @@ def score(screen: Screen, settings: Settings, baseline: Baseline | None, fdr: fl
     hits = hits.iloc[np.lexsort((-settings.sign * hits["effect"], hits["lfdr"]))]
     if 2 * (hits["call"] != "").sum() > known.sum():
         record.note("Most reagents are hits against this baseline; try --baseline mode.", [baseline])
+    if baseline == "positive" and not chosen:
+        record.note(
+            "A hit must pass the positive control. To find weaker ones too, give --baseline negative or mode.",
+            controls["reagent"][controls["role"] == baseline].unique(),
+        )
     if settings.prior != "spike":
         far = settings.sign * (hits["raw_effect"] - hits["effect"]) > _OVERRULED * hits["sd"]
         record.note("This prior takes large effects for noise; --prior spike has heavier tails.", hits["reagent"][far])
@@ -81,7 +87,7 @@ def score(screen: Screen, settings: Settings, baseline: Baseline | None, fdr: fl
         "edge": edge,
     }
     tables = (hits, HITS), (controls, CONTROLS), (screen.quality, QUALITY), (readings, WELLS)
-    return PlateHits(*(conformed(*table) for table in tables), about=about | record.as_json())  # type: ignore[misc]
+    return PlateHits(*(conformed(*table) for table in tables), record=about | record.as_json())  # type: ignore[misc]
 
 
 def _with_named_factors(settings: Settings, terms: Terms) -> Settings:

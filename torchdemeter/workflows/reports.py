@@ -21,11 +21,12 @@ from torchdemeter.results.contrasts import Contrasts
 from torchdemeter.results.locations import CHECKPOINT_NAME, REPORT_NAME, RESULTS_NAME, find_results
 from torchdemeter.results.plate_hits import PlateHits
 from torchdemeter.results.reader import Results
+from torchdemeter.workflows.options import one_or_many
 
 __all__ = ["figures", "report", "save_with_report"]
 
 Reported: TypeAlias = Results | Contrasts | PlateHits
-_FILES = (RESULTS_NAME, contrasts.HDF5_NAME, "hits.h5")
+_FILES = (RESULTS_NAME, contrasts.HDF5_NAME, plate_hits.HDF5_NAME)
 
 
 def report(
@@ -43,7 +44,7 @@ def report(
         only: The cell lines, contrasts or plate samples to show in detail. By default, all of them if they fit.
         overwrite: Replace a different file at `out`.
     """
-    names = [only] if isinstance(only, str) else [str(name) for name in only]
+    names = one_or_many(only)
     if isinstance(results, Reported):
         if out is None:
             raise InputError("A report of results in memory needs `out`, such as out='report.html'.")
@@ -98,4 +99,4 @@ def _load(path: Path) -> Reported:
         kind = file.attrs.get("format")
     if kind == contrasts.CONTRASTS.name.encode():
         return contrasts.load_contrast(path)
-    return PlateHits.load(path) if kind == plate_hits.STORE.name.encode() else Results(path)
+    return plate_hits.load_plates(path) if kind == plate_hits.STORE.name.encode() else Results(path)

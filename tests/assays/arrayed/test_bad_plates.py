@@ -52,7 +52,7 @@ CASES = {
     "which --nuisance names": {"nuisance": "operator"},
     "--nuisance-sd names 'day'": {"nuisance_sd": {"day": 0.1}},
     "matches no reading": {"flags": pd.DataFrame({"plate": ["P9"], "well": ["A1"]})},
-    "There is no baseline": {"baseline": "best"},
+    "--baseline best is not known": {"baseline": "best"},
     "There is no prior": {"prior": "flat"},
     "--fdr is 10": {"fdr": 10},
     "an SD above 0": {"effect_prior": (0, 0)},

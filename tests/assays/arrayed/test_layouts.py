@@ -153,7 +153,7 @@ def test_wide_table_may_start_with_a_sample(position):
 
 def test_a_plate_that_one_sample_lacks_is_named():
     result = td.plates(LONG[(LONG.plate != "P2") | (LONG["sample"] != "t1")], DESIGN, prior="gaussian")
-    assert result.about["notes"][0]["items"] == ["plate P2 of sample t1"]
+    assert result.record["notes"][0]["items"] == ["plate P2 of sample t1"]
     assert result.hits.n_values.value_counts().to_dict() == {3: 80, 4: 80}
 
 

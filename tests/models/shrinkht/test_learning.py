@@ -18,7 +18,7 @@ def calls(effects, rng, replicates=3, missing=0.0, **options):
 def test_priors_of_the_papers_simulation_are_recovered(preset):
     rng = np.random.default_rng(0)
     data = simulate_matrix(rng.gamma(1, 0.5, 4000) - 1, rng, noise_sd=rng.gamma(12, 1, 4000) ** -0.5, assay_sd=0.2)
-    priors = td.plates(*data, preset=preset).about["priors"]
+    priors = td.plates(*data, preset=preset).record["priors"]
     assert priors["nuisance_sd"]["assay"] == pytest.approx(0.2, rel=0.1)
     assert priors["noise"]["shape"] / priors["noise"]["rate"] == pytest.approx(12, rel=0.1)
     assert (priors["effect"]["mean"], priors["effect"]["sd"]) == pytest.approx((-0.5, 0.5), abs=0.04)
@@ -26,7 +26,7 @@ def test_priors_of_the_papers_simulation_are_recovered(preset):
 
 def test_presets_prior_is_log_concave_and_follows_the_skew():
     rng = np.random.default_rng(1)
-    prior = td.plates(*simulate_matrix(rng.gamma(1, 0.5, N) - 1, rng), preset="paper").about["priors"]["effect"]
+    prior = td.plates(*simulate_matrix(rng.gamma(1, 0.5, N) - 1, rng), preset="paper").record["priors"]["effect"]
     weights = np.array(prior["weights"])
     assert np.diff(np.log(weights[weights > 0]), 2).max() < 1e-9
     assert prior["mode"] < prior["mean"] - 0.2
@@ -79,7 +79,7 @@ def test_a_further_nuisance_factor_gets_its_own_sd():
     matrix, design = simulate_matrix(rng.normal(0, 0.3, 2000), rng, replicates=4)
     design["Operator"] = list("aaabbbab")
     matrix += np.outer(rng.normal(0, 0.4, 2000), design.Operator == "b")
-    sds = td.plates(matrix, design, nuisance="Operator").about["priors"]["nuisance_sd"]
+    sds = td.plates(matrix, design, nuisance="Operator").record["priors"]["nuisance_sd"]
     assert sds == pytest.approx({"assay": 0.1, "Operator": 0.4}, abs=0.03)
 
 
@@ -108,4 +108,4 @@ def test_a_lone_huge_effect_is_found_by_default_and_the_preset_says_that_it_miss
     rng = np.random.default_rng(9)
     data = simulate_matrix(np.append(20, rng.normal(-0.4, 0.2, 500)), rng)
     assert td.plates(*data).hits.iloc[0][["reagent", "effect"]].tolist() == ["siRNA1", pytest.approx(20, abs=1)]
-    assert ["siRNA1"] in [note["items"] for note in td.plates(*data, preset="paper").about["notes"]]
+    assert ["siRNA1"] in [note["items"] for note in td.plates(*data, preset="paper").record["notes"]]

@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 
 from torchdemeter.assays.arrayed.formats import DESIGN, FACTORS
-from torchdemeter.assays.arrayed.wells import word
 from torchdemeter.errors import InputError
 from torchdemeter.io.grids import header_of
 from torchdemeter.io.records import Record, some
 from torchdemeter.io.schemas import Column, TableFormat
 from torchdemeter.io.tables import Source, read_table
+from torchdemeter.io.words import word
 
 MAX_SAMPLES = 96
 _UNTREATED = {

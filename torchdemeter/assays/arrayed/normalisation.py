@@ -10,10 +10,10 @@ from torchdemeter.assays.arrayed.wells import COLUMNS
 from torchdemeter.errors import InputError
 from torchdemeter.io.records import Record
 from torchdemeter.stats.separation import ssmd, z_prime
+from torchdemeter.stats.spread import MAD_TO_SD
 
 Method: TypeAlias = Literal["robust", "median", "regression", "controls", "bscore", "none"]
 FEWEST_WELLS = 8  # of reagents, to set a plate's level
-_MAD_TO_SD = 1.4826
 _SWEEPS = 10  # as in R's medpolish
 
 
@@ -60,7 +60,7 @@ def normalise(wells: pd.DataFrame, method: Method, record: Record) -> np.ndarray
         for group, enough in polished * _SWEEPS:
             shift = reagents.groupby(group).transform("median").where(enough, 0)
             value, reagents = value - shift, reagents - shift
-        spread = _MAD_TO_SD * reagents.abs().groupby(plate).median()
+        spread = MAD_TO_SD * reagents.abs().groupby(plate).median()
         spread = spread.where(spread > 1e-12)
         if spread.isna().all():
             raise InputError("The plates have too few distinct readings for B-scores. Choose another --normalise.")
@@ -109,7 +109,7 @@ def _shrunken_means(reagents: pd.Series, plate: pd.Series, line: pd.Series, samp
         left = reagents - shift
         middle = left.groupby(group).transform("median")
         middle = middle.where(left.groupby(group).transform("count") >= FEWEST_WELLS, 0)
-        limit = 2 * _MAD_TO_SD * (left - middle).abs().groupby(by_sample).transform("median")
+        limit = 2 * MAD_TO_SD * (left - middle).abs().groupby(by_sample).transform("median")
         clipped = left.clip(middle - limit, middle + limit)
         clipped -= clipped.groupby(plate).transform("mean")
         mean, count = clipped.groupby(group).transform("mean"), clipped.groupby(group).transform("count")

@@ -1,7 +1,6 @@
 """The names of wells and plates, and the roles of wells."""
 
 import re
-import unicodedata
 from collections.abc import Callable
 
 import numpy as np
@@ -10,6 +9,7 @@ import pandas as pd
 from torchdemeter.errors import InputError
 from torchdemeter.io.grids import ROW_LETTERS
 from torchdemeter.io.tables import Table
+from torchdemeter.io.words import word
 
 COLUMNS = 48  # a well's number is its row times this, plus its column, both counted from 0
 ONLY_PLATE = "1"
@@ -32,11 +32,6 @@ _ROLES = {
     "empty": ("empty", "blank", "unused"),
 }
 _ROLE_OF = {word: role for role, words in _ROLES.items() for word in words}
-
-
-def word(label: str) -> str:
-    """A label without its case and punctuation."""
-    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", label).casefold())
 
 
 def each(function: Callable[[str], object], labels: np.ndarray | pd.Series) -> np.ndarray:

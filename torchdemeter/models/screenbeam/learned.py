@@ -10,9 +10,10 @@ from scipy.optimize import nnls
 from torchdemeter.models.screenbeam.estimates import Estimates
 from torchdemeter.models.screenbeam.gene_mixture import GeneFit, GeneMixture
 from torchdemeter.models.screenbeam.grids import Grids
-from torchdemeter.models.screenbeam.noise import FoldChanges, robust_sd
+from torchdemeter.models.screenbeam.noise import FoldChanges
 from torchdemeter.models.screenbeam.null_test import NullTest
 from torchdemeter.models.screenbeam.seed_effects import SeedEffects
+from torchdemeter.stats.spread import robust_sd
 
 PASSES, PASSES_WITH_SEEDS = 2, 3
 ROUNDS, LAST_ROUNDS = 2, 8  # of expectation-maximisation, in each pass and at the end

@@ -9,7 +9,6 @@ from scipy import special
 MOST_BINS, BIN_SIZE = 20, 100
 SAMPLE_ROUNDS, SAMPLE_PRIOR = 8, 50.0  # the prior, in reagents, is that replicates are equally good
 LEAST_VARIANCE = 1e-6
-MAD_TO_SD = 1.4826
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,10 +62,6 @@ def fold_changes(arms: Sequence[Arm], abundance: np.ndarray, *, weighted: bool =
     borrowed = np.min(known, axis=0)
     noise = sum(share * (borrowed if trend is None else trend) for share, trend in zip(shares, trends, strict=True))
     return FoldChanges(value, noise * _moderated(squares, degrees), sample_weights)
-
-
-def robust_sd(values: np.ndarray) -> float:
-    return MAD_TO_SD * float(np.median(np.abs(values - np.median(values))))
 
 
 def _bins(level: np.ndarray) -> list[np.ndarray]:

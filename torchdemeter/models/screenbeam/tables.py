@@ -2,11 +2,12 @@
 
 import numpy as np
 import pandas as pd
-from scipy import special, stats
+from scipy import special
 
 from torchdemeter.assays.comparisons import Comparison
 from torchdemeter.models.screenbeam.estimates import Estimates
 from torchdemeter.models.screenbeam.fitting import LOW_COUNT, MISSING, Prepared
+from torchdemeter.stats.fdr import benjamini_hochberg
 
 
 def reagent_table(reagents: np.ndarray, genes: np.ndarray, prepared: Prepared, fit: Estimates) -> pd.DataFrame:
@@ -29,7 +30,7 @@ def gene_table(labels: np.ndarray, gene: np.ndarray, reagents: pd.DataFrame, fit
     table = table.reindex(range(len(labels)))
     table["p_value"] = (2 * special.ndtr(-table.z.abs())).clip(lower=np.finfo(float).tiny)
     tested = table.p_value.dropna()
-    table["fdr"] = pd.Series(stats.false_discovery_control(tested), tested.index)
+    table["fdr"] = pd.Series(benjamini_hochberg(tested.to_numpy()), tested.index)
     table["fold_change"] = (reagents.fold_change - reagents.seed_effect.fillna(0)).groupby(gene).mean()
     table["n_reagents_total"] = (kept + low + missing)[: len(labels)]
     reason = np.select([kept > 0, missing == 0, low == 0], ["", LOW_COUNT, MISSING], f"{LOW_COUNT} or {MISSING}")

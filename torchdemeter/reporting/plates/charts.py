@@ -114,7 +114,7 @@ def plate_controls(result: PlateHits) -> Chart:
 
 def prior(result: PlateHits) -> Chart:
     """The fitted prior of the effect, over the distribution of the unshrunk effects."""
-    fitted, raw = result.about["priors"]["effect"], result.hits["raw_effect"].dropna()
+    fitted, raw = result.record["priors"]["effect"], result.hits["raw_effect"].dropna()
     weights, means, sds = (np.array(fitted[name]) for name in ("weights", "means", "sds"))
     edges = np.histogram_bin_edges(raw, 80)
     below = np.vectorize(NormalDist().cdf)((edges[:, None] - means + fitted["baseline"]) / sds.clip(1e-12))

@@ -36,8 +36,8 @@ def page(result: PlateHits, only: Sequence[str]) -> Page:
     charts.checked_names(result.wells["sample"], only)
     hits = result.hits.assign(hit=(result.hits["call"] != "").map({True: "hit", False: ""}))
     columns: Columns = {field.key: hits[field.key] for field in _FIELDS if (hits[field.key] != "").any()}
-    sizes = [counted(len(hits), "reagent"), counted(len(result.about["offsets"]), "sample")]
-    caption = f"{result.about['meaning']} The surest hits come first. Click a heading to sort."
+    sizes = [counted(len(hits), "reagent"), counted(len(result.record["offsets"]), "sample")]
+    caption = f"{result.record['meaning']} The surest hits come first. Click a heading to sort."
     return Page(
         title="Hits from plates",
         subtitle=", ".join(sizes + [counted(len(result.plate_quality), "plate")] * charts.has_plates(result)),
@@ -46,7 +46,7 @@ def page(result: PlateHits, only: Sequence[str]) -> Page:
         explorer=Explorer("Reagents", caption, _FIELDS, "", columns, {"All reagents": {}}),
         methods=_methods(result),
         references=[citations.SHRINKHT],
-        record=result.about,
+        record=result.record,
     )
 
 
@@ -101,7 +101,7 @@ def _heat_maps(result: PlateHits, only: Sequence[str]) -> Panel:
 
 
 def _methods(result: PlateHits) -> str:
-    about, settings = result.about, result.about["settings"]
+    about, settings = result.record, result.record["settings"]
     meaning, *_, lfdr = about["meaning"].splitlines()
     source = "fixed" if settings["effect_prior"] else "learned from all reagents"
     normalised = _NORMALISATIONS.get(settings["normalise"])

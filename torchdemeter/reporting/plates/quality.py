@@ -80,7 +80,7 @@ def _of_plates(result: PlateHits) -> list[Finding]:
 
 def _of_hits(result: PlateHits) -> list[Finding]:
     hits, tested = result.hits[result.hits["call"] != ""], result.hits["lfdr"].count()
-    fdr = result.about["settings"]["fdr"]
+    fdr = result.record["settings"]["fdr"]
     text = f"At a Bayesian FDR of {fdr:g}, {len(hits):,} of {counted(tested, 'reagent')} are hits"
     if len(hits):
         text += f", led by {listed(hits['reagent'][:3])}. A hit {hits['call'].iloc[0]}"
