@@ -34,6 +34,15 @@ class _QuietFile(io.FileIO):
             self.seek(len(data), io.SEEK_CUR)
             return len(data)
 
+    def readinto(self, buffer: Any) -> int:
+        """What was not written reads as zeros. After a short read, HDF5 would follow addresses in unset memory."""
+        count = super().readinto(buffer) or 0
+        if self.errno is None:
+            return count
+        buffer[count:] = bytes(len(buffer) - count)
+        self.seek(len(buffer) - count, io.SEEK_CUR)
+        return len(buffer)
+
     def truncate(self, size: int | None = None) -> int:
         try:
             return super().truncate(size)
