@@ -136,13 +136,14 @@ class Results:
         return self.genes[["symbol", "filtered"]].join(self._estimates(row, self.labels("genes")))
 
     def top(self, n: int = 10, *, line: str | None = None) -> pd.DataFrame:
-        """The `n` strongest dependencies among the genes that pass the filters: on average, or in one `line`."""
+        """The `n` strongest dependencies among the genes that pass the filters, if any do: on average, or in one `line`."""
         if line is None:
             columns = ["symbol", "filtered", "average_effect", "n_dependent", "n_lines", "n_hairpins"]
             table, effect = self.genes[columns], "average_effect"
         else:
             table, effect = self.line(line), "gene_effect"
-        return table[~table["filtered"] & table[effect].notna()].drop(columns="filtered").nsmallest(n, effect)
+        table = table[table[effect].notna()]
+        return table[~table["filtered"] | table["filtered"].all()].drop(columns="filtered").nsmallest(n, effect)
 
     def unscaled(self, matrix: str, lines: Sequence[str] | None = None) -> pd.DataFrame:
         """A matrix in fold-change units, for the named `lines` in the order given, or for all. It is not cached."""

@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
 Effect = TypeVar("Effect", float, np.ndarray)
 
+LEAST_GAP = 0.3  # between the two kinds of control, in SDs of one effect
+
 # The matrices that are stored on the reported scale.
 _EFFECTS = ("gene_effect", "unshrunk_effect")
 _SPREADS = ("gene_effect_sd", "unshrunk_se")
@@ -31,7 +33,7 @@ class Scale:
     def units(self) -> str:
         if self.from_controls:
             return "control scale (0 = median negative control, -1 = median positive control)"
-        return "log2 fold-change units (no controls)"
+        return "log2 fold-change units (not scaled by controls)"
 
     def apply(self, effect: Effect) -> Effect:
         """From fold-change units to the reported scale."""
@@ -76,6 +78,7 @@ def control_scale(
     `gene_efficacy` is [hairpins]. `effect` and `sd` are [lines, controls] in fold-change units, with the columns
     of `controls.positive` and then those of `controls.negative`. The release filters genes before it scales, so
     filtered controls do not count, unless a list has no others, as in a library of two hairpins a gene.
+    Controls that do not separate leave the effects in fold-change units.
     """
     average = WeightedAverage(effect.shape[1])
     average.add(effect, sd)
@@ -84,6 +87,8 @@ def control_scale(
     positive = _median("positive", of_positive, passes[controls.positive])
     # Hairpins without a target have no gene effect, so as negative controls they leave zero where it is.
     negative = _median("negative", of_negative, passes[controls.negative]) if len(of_negative) else 0.0
+    if abs(negative - positive) < LEAST_GAP * np.nanmedian(sd):
+        return Scale()
     if not positive < negative:
         raise InputError(
             f"The positive controls (median effect {positive:.3g}) are not more depleted than the negative controls "

@@ -1,14 +1,16 @@
 """From a trained fit to the files of its run."""
 
 from collections.abc import Iterator
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from torchdemeter import __version__
+from torchdemeter.errors import InputError
 from torchdemeter.io.atomic import replacing_files
 from torchdemeter.io.records import Record
 from torchdemeter.models.demeter.checkpoint import save_checkpoint
@@ -20,6 +22,8 @@ from torchdemeter.results.scaling import Scale, control_scale
 from torchdemeter.results.store import write_results
 from torchdemeter.workflows.reports import report
 from torchdemeter.workflows.supervision import Supervisor
+
+FEW_GENES = 200
 
 
 def write_run(folder: Path, supervisor: Supervisor, record: Record, reference: Results | None) -> None:
@@ -37,7 +41,7 @@ def write_run(folder: Path, supervisor: Supervisor, record: Record, reference: R
 
     with replacing_files(folder) if ranks.writes else nullcontext(folder) as staging:
         if ranks.writes:
-            whole = _whole_record(training, record, terms)
+            whole = _whole_record(training, record, terms, scale)
             whole |= {"identity": supervisor.identity, "units": scale.units, "threshold_scale": asdict(true_scale)}
             write_results(
                 staging / RESULTS_NAME,
@@ -62,15 +66,29 @@ def _scales(estimates: Estimates, efficacy: np.ndarray, reference: Results | Non
         return reference.scale, Scale(**reference.record["threshold_scale"])
     if not training.controls:
         return Scale(), Scale()
-    reported, unshrunk = (
-        control_scale(training.screens.library, training.controls, gene_efficacy=efficacy, effect=effect, sd=sd)
-        for effect, sd in (estimates.control_effects(shrunk=shrunk) for shrunk in (True, training.mixture is None))
-    )
-    return reported, replace(reported, unit=max(reported.unit, unshrunk.unit))
+    scale_of = partial(control_scale, training.screens.library, training.controls, gene_efficacy=efficacy)
+    effect, sd = estimates.control_effects(shrunk=True)
+    reported = scale_of(effect=effect, sd=sd)
+    if reported.from_controls and training.mixture is not None:
+        effect, sd = estimates.control_effects(shrunk=False)
+        with suppress(InputError):  # a few noisy estimates can have the wrong sign
+            if (unshrunk := scale_of(effect=effect, sd=sd)).from_controls:
+                return reported, replace(reported, unit=max(reported.unit, unshrunk.unit))
+    return reported, reported
 
 
-def _whole_record(training: Training, record: Record, terms: dict[str, np.ndarray]) -> dict[str, Any]:
-    progress = training.progress
+def _whole_record(training: Training, record: Record, terms: dict[str, np.ndarray], scale: Scale) -> dict[str, Any]:
+    progress, library = training.progress, training.screens.library
+    if training.controls and training.earlier:
+        record.note("The reference sets the scale, so these lists only mark their genes.", ["positive", "negative"])
+    elif training.controls and not scale.from_controls:
+        record.note("These controls do not separate, so effects stay in fold-change units.", ["positive", "negative"])
+    if not scale.from_controls and not training.earlier and len(library.genes) < FEW_GENES:
+        record.note(
+            "In a library of few genes, zero is its typical gene or hairpin without a target. If most of these genes "
+            "are depleted, only their differences hold; add negative controls or a --reference.",
+            library.genes,
+        )
     record.note(
         "These cell lines show almost none of the gene effects that the others share, so their screens have probably "
         "failed. Do not use their effects.",

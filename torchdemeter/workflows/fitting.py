@@ -6,6 +6,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from torchdemeter.assays.screens import Screens
 from torchdemeter.errors import InputError
 from torchdemeter.io.overwriting import spare_inputs
@@ -69,6 +71,7 @@ def fit(
         screens = read_screens(screens, targets=targets, sequences=kind)
     elif targets is not None or sequences is not None:
         raise InputError("These screens already have their targets and sequences. Give those to read_screens.")
+    _require_two_values(screens)
     if earlier:
         screens = widen_screens(screens, earlier)
     controls, about_controls = read_controls(positive, negative, screens)
@@ -87,3 +90,12 @@ def fit(
     run = Run(scratch.name)
     run.scratch = scratch
     return run
+
+
+def _require_two_values(screens: Screens) -> None:
+    values = sum(screens.library.gene_incidence[batch.hairpins].sum(axis=0) for batch in screens.batches)
+    if np.max(values, initial=0) < 2:
+        raise InputError(
+            "No gene has two hairpins, so none can be told from its hairpin's off-target effects. Check that the "
+            'targets give each hairpin its gene, or test single reagents with "torchdemeter contrast".'
+        )

@@ -38,18 +38,20 @@ def allowed_threads() -> int:
 
 @contextmanager
 def resources(device: torch.device, threads: int | None, timeout_seconds: float) -> Iterator[None]:
-    """Set the threads, and join the ranks that torchrun started. A process group that exists is used as it is."""
-    before = torch.get_num_threads()
+    """Set the threads and precision, and join the ranks that torchrun started. A process group that exists is used as it is."""
+    before, dtype = torch.get_num_threads(), torch.get_default_dtype()
     joins = int(os.environ.get("WORLD_SIZE", 1)) > 1 and "RANK" in os.environ and not dist.is_initialized()
     if device.type == "cuda":
         torch.cuda.set_device(device)
     if joins:
         dist.init_process_group("nccl" if device.type == "cuda" else "gloo", timeout=timedelta(seconds=timeout_seconds))
     torch.set_num_threads(threads or allowed_threads())
+    torch.set_default_dtype(torch.float32)
     try:
         with torch.autocast(device.type, enabled=False):
             yield
     finally:
         torch.set_num_threads(before)
+        torch.set_default_dtype(dtype)
         if joins:
             dist.destroy_process_group()

@@ -11,6 +11,7 @@ CLASS_MEANS, CLASS_SDS = (0.12, 0.48, 0.82), (0.1, 0.16, 0.12)
 EVEN_SHARES = (0.27, 0.42, 0.31)  # close to uniform on [0, 1]
 TRUST = 0.85  # the rest of the weight stays on even shares, which is what fixes the scale of the efficacies
 LEAST = 0.01
+MEAN_EFFICACY = 0.5  # unless the hairpins prove to be more alike than if they were uniform on [0, 1]
 EFFICACY_PRECISION = 10.0  # of the prior, roughly
 
 
@@ -66,3 +67,16 @@ class EfficacyPrior(Terms):
 def saturated(information: Tensor) -> Tensor:
     """The share of an efficacy's prior variance that `information` removes."""
     return information / (information + EFFICACY_PRECISION)
+
+
+def conventional_factor(information: Tensor, moment: Tensor, trust: Tensor) -> Tensor:
+    """Only products of efficacies and effects are seen. Return the factor on the efficacies that puts the best near 1.
+
+    `information` and `moment` are the likelihood of each, of which only the share `trust` has been counted.
+    """
+    weight, estimate = saturated(information), moment / information.clamp_min(1e-6)
+    mean = ((moment / (information + EFFICACY_PRECISION)).sum() + MEAN_EFFICACY) / (weight.sum() + 1)
+    excess = weight**2 @ ((estimate - mean) ** 2 - trust / information.clamp_min(1e-6)) / mean**2
+    # A uniform distribution reaches the root of 3 SDs above its mean.
+    reach = ((3 * excess + 5) / (weight.square().sum() + 5)).clamp_min(0).sqrt()
+    return (1 / (1 + reach)).clamp(MEAN_EFFICACY, CLASS_MEANS[-1]) / mean

@@ -79,13 +79,17 @@ class Estimates:
         }  # fmt: skip
         if isinstance(priors, FixedPriors):
             effects |= {f"first_stage/{name}": getattr(priors, f"first_{name}") for name in FixedPriors.KEPT}
+        sd = (
+            priors.census.screen_sd / self.unit if self.training.earlier else 1.0
+        )  # the units may not be the reference's
+        strength = (module.screen_scale / sd).where(screened, 0.0)
         terms = {name: term * self.unit for name, term in effects.items()} | {
             "hairpins/gene_efficacy": module.gene_efficacy,
             "hairpins/seed_efficacy": module.seed_efficacy,
             "hairpins/noise_factor": module.hairpin_noise,
             "hairpins/unfitted_variance": module.offset_variance * self.unit**2,
             "lines/screen_signal": module.screen_signal,
-            "lines/signal_floored": module.screen_signal * (module.screen_scale * screened).amax(0) < NO_SIGNAL,
+            "lines/signal_floored": module.screen_signal * strength.amax(0) < NO_SIGNAL,
             "screens/scale": module.screen_scale,
             "screens/noise_variance": module.noise_variance * self.unit**2,
         }

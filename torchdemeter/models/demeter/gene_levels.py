@@ -18,6 +18,7 @@ from torchdemeter.stats.terms import Terms
 CHUNK_PAIRS = {"cpu": 2**11, "cuda": 2**18}
 OFF_TARGET_VARIANCE = 0.2  # before any data
 PRIOR_HAIRPINS = 20.0
+SKEW = 0.2  # off-target effects mostly deplete, so with many lines the lower side is wider by this share
 # Of the Student-t for a hairpin's mean. With few lines, a hairpin that stands out from its gene's others is as likely
 # to be the one that works as to be off-target, so the tails start light and grow heavier with the lines.
 LEAST_DEGREES, SINGLE_LINE_DEGREES = 5.0, 25.0
@@ -75,7 +76,8 @@ class GeneLevels(Terms):
         reach = (efficacy.mean() * signal)[hairpin] * pairs.values
         own = self.left_out * torch.stack([reach, reach**2], dim=1)
         other_mean, other_variance = (pairs.column_totals(own)[hairpin] - own).T
-        degrees = LEAST_DEGREES + (SINGLE_LINE_DEGREES - LEAST_DEGREES) * lines.clamp_min(1).mean().rsqrt()
+        doubt = lines.clamp_min(1).mean().rsqrt()
+        degrees, skew = LEAST_DEGREES + (SINGLE_LINE_DEGREES - LEAST_DEGREES) * doubt, SKEW * (1 - doubt)
         gap = value[hairpin] - other_mean
         floor = noise[hairpin] + other_variance.clamp_min(0) + self.off_target_variance
         weight = efficacy.shares[:, hairpin]  # [classes, pairs]
@@ -90,6 +92,8 @@ class GeneLevels(Terms):
             spread = torch.stack([scatter[:, part], slope[:, part] ** 2], dim=2) @ blur
             root = (floor[..., part, None] + spread).rsqrt_()
             z = (gap[..., part, None] - slope[:, part, None] * self.levels).mul_(root)
+            lean = z.sign().mul_(skew).add_(1)
+            z *= lean
             tail = z.square().add_(degrees).reciprocal_().mul_(degrees + 1)  # the weight of a Student-t residual
             joint = tail.log().mul_((degrees + 1) / 2).clamp_min_(-25).exp_().mul_(root).mul_(weight[:, part, None])
             by_pair = joint.sum(0)
@@ -101,10 +105,10 @@ class GeneLevels(Terms):
             left_out[part] = moments[:, 1:] / moments[:, :1]
             joint *= others.div_((others * by_pair).sum(1, keepdim=True))
             sums[0, ..., part] = joint @ powers[:, 0]
-            z *= root
+            z *= root.mul_(lean)
             joint *= tail
             sums[1:3, ..., part] = (joint.mul_(z) @ powers[:, :2]).permute(2, 0, 1)
-            sums[3, ..., part] = joint.mul_(z) @ powers[:, 0]
+            sums[3, ..., part] = joint.mul_(z).div_(lean.square_()) @ powers[:, 0]
         self.log_likelihood = log_likelihood[: self.sizes["genes"]]
         left_out[:, 1] = (left_out[:, 1] - left_out[:, 0] ** 2).clamp_min(0)
         self.left_out.lerp_(left_out, 0.6)

@@ -14,7 +14,14 @@ from torch import Tensor
 from torchdemeter.library.reagents import Library
 from torchdemeter.models.demeter.blocks import Block
 from torchdemeter.models.demeter.census import Census
-from torchdemeter.models.demeter.efficacy import EFFICACY_PRECISION, LEAST, Classes, EfficacyPrior, saturated
+from torchdemeter.models.demeter.efficacy import (
+    LEAST,
+    MEAN_EFFICACY,
+    Classes,
+    EfficacyPrior,
+    conventional_factor,
+    saturated,
+)
 from torchdemeter.models.demeter.evidence import Evidence, deviation_scores
 from torchdemeter.models.demeter.gene_levels import GeneLevels
 from torchdemeter.models.demeter.gene_prior import GenePrior
@@ -40,7 +47,6 @@ SLOPE_WEIGHT = 0.5  # of the evidence from screen signal, which an off-target ef
 TRUST_LINES = 12  # the lines at which the evidence on an efficacy counts half; with few, it mostly fits their noise
 TAIL_VARIANCE = 1.5  # of a Student-t residual, over its squared scale
 ENOUGH_LINES = 8  # to fit a hairpin's mean freely
-MEAN_EFFICACY = 0.5
 
 
 class LearnedPriors(Terms):
@@ -60,7 +66,7 @@ class LearnedPriors(Terms):
         super().__init__(module.sizes, device)
         self.module, self.census, self.ranks = module, census, ranks
         self.set_pace(0, 1)
-        self.learning = True  # false while scoring against a reference, whose priors stay as they are
+        self.earlier_lines: Tensor | None = None  # how many a reference has
         self.known = torch.zeros_like(module.in_batch[0])  # hairpins whose efficacies stay as they are
         self.screens = LearnedScreens(module)
         self.gene_prior = GenePrior(device, outliers=False)
@@ -86,6 +92,11 @@ class LearnedPriors(Terms):
         module.seed_spread.fill_(SEED_SPREAD)
         module.gene_efficacy.data.fill_(MEAN_EFFICACY)
         module.seed_efficacy.data.fill_(MEAN_EFFICACY)
+
+    @property
+    def learning(self) -> bool:
+        """False while scoring against a reference, whose priors stay as they are."""
+        return self.earlier_lines is None
 
     def set_pace(self, epoch: int, minibatches: int) -> None:
         """Share out an epoch's step, so that the course of a fit does not depend on its minibatches. Epoch 0 is the
@@ -121,16 +132,17 @@ class LearnedPriors(Terms):
             (weight * residual).mul_(module.screen_scale[part.batch, block.lines])
             for part, weight, residual in zip(block.parts, solution.noise_weights, residuals, strict=True)
         ]
+        by_hairpin = block.combine(scores)
         weight, score = deviation_scores(module, solution, seen)
         evidence.add_means(module, block, solution, residuals)
-        evidence.add_efficacies(module, block, solution, seen, block.combine(scores))
+        evidence.add_efficacies(module, block, solution, seen, by_hairpin)
         evidence.add_spreads(module, weight, score)
-        self.screens.refit_noise(module, block, solution, seen, residuals, evidence)
+        self.screens.refit_noise(module, block, solution, seen, residuals, by_hairpin, evidence)
         self.screens.refit_scales(module, block, solution.noise_weights)
         self.screens.refit_signal(module, block.lines, weight[:genes], score[:genes], evidence)
 
     def update(self, evidence: Evidence, rounds: int = 1) -> None:
-        self.screens.pool(self.module, self.census, self.ranks, normalise=self.learning)
+        self.screens.pool(self.module, self.census, self.ranks, self.earlier_lines)
         self._weigh_spreads(evidence)
         for _ in range(rounds):
             self._fit_means(evidence)
@@ -163,9 +175,7 @@ class LearnedPriors(Terms):
         information, moment, noise = sums.T
         information, moment = information * trust, (moment - noise * others / (others + 1)) * trust
         if self.learning:
-            # Only products of efficacies and effects are seen, so the mean efficacy is a convention.
-            usual = saturated(information).sum() + 1
-            moment = moment * usual / ((moment / (information + EFFICACY_PRECISION)).sum() / MEAN_EFFICACY + 1)
+            moment = moment * conventional_factor(information, moment, trust)
         classes = prior.given(information, moment)
         kept = Classes(classes.shares, fitted.where(self.known, classes.means), classes.variances * ~self.known)
         return kept, torch.stack([information, moment])

@@ -66,23 +66,32 @@ class LearnedScreens(Terms):
         solution: Solution,
         seen: Marginals,
         residuals: Sequence[Tensor],
+        score: Tensor,
         evidence: Evidence,
     ) -> None:
-        """Divide squared residuals by their degrees of freedom, which every fitted term takes a share of."""
+        """Divide squared residuals by their degrees of freedom, which every fitted term takes a share of.
+
+        A line's screens may repeat each other's noise, even exactly. So how well they agree can raise the estimate
+        that comes from their average, but never lower it. `score` is weight x residual, summed over those screens.
+        """
         inverse = solution.weight.clamp_min(1e-20).reciprocal_()
+        of_average = score.square().mul_(inverse)
         for part, weight, residual in zip(block.parts, solution.noise_weights, residuals, strict=True):
             place, rows = (part.batch, block.lines), part.hairpins
-            share = (weight * module.screen_scale[place] ** 2).mul_(part.narrow(inverse))  # of the line's screens
-            precision = share * part.narrow(seen.precision)
+            own_inverse, own_precision = part.narrow(inverse), part.narrow(seen.precision)
+            share = (weight * module.screen_scale[place] ** 2).mul_(own_inverse)  # of the line's screens
+            precision = share * own_precision
             evidence.precision[part.batch].index_add_(0, rows, row_sums(precision))
-            left = (part.narrow(seen.precision) * -self.mean_uncertainty[part.batch, rows, None]).add_(1).clamp_min_(0)
-            degrees = part.mask().sub_(share).addcmul_(precision.mul_(left), part.narrow(inverse))
-            squares = residual.square().mul_(weight)
+            left = (own_precision * -self.mean_uncertainty[part.batch, rows, None]).add_(1).clamp_min_(0)
+            squares, degrees = share * part.narrow(of_average), precision.mul_(left).mul_(own_inverse)
             entries = [row_sums(squares) * module.hairpin_noise[rows], row_sums(degrees)]
             evidence.noise.index_add_(0, rows, torch.stack(entries, dim=1))
-            total = module.noise_variance[place] * squares.sum(0) + PRIOR_DEGREES * self.batch_priors[part.batch, 4]
-            estimate = (total / (degrees.sum(0) + PRIOR_DEGREES)).clamp_min(LEAST_NOISE)
-            module.noise_variance[place] = estimate**STEP * module.noise_variance[place] ** (1 - STEP)
+            sums = [(squares.sum(0), degrees.sum(0))]
+            if len(block.parts) > 1:
+                sums.append((residual.square().mul_(weight).sum(0), sums[0][1] + part.mask().sub_(share).sum(0)))
+            current, prior = module.noise_variance[place], PRIOR_DEGREES * self.batch_priors[part.batch, 4]
+            estimate = torch.stack([(current * total + prior) / (count + PRIOR_DEGREES) for total, count in sums])
+            module.noise_variance[place] = estimate.amax(0).clamp_min(LEAST_NOISE) ** STEP * current ** (1 - STEP)
 
     def refit_signal(self, module: Demeter2, lines: Tensor, weight: Tensor, score: Tensor, evidence: Evidence) -> None:
         """Regress a line's genes on their means, and then add how each gene's depth follows the new signal.
@@ -107,23 +116,27 @@ class LearnedScreens(Terms):
         own = score.square() @ (trust * variance / new**3)
         evidence.signal_slope += torch.stack([information, (information - own) * mean + score @ (trust * contrast)], 1)
 
-    def pool(self, module: Demeter2, census: Census, ranks: Ranks, *, normalise: bool) -> None:
-        """Gather the screens' terms from all ranks, and learn how much they vary."""
+    def pool(self, module: Demeter2, census: Census, ranks: Ranks, earlier_lines: Tensor | None) -> None:
+        """Gather the screens' terms from all ranks, and learn how much they vary.
+
+        `earlier_lines` is the size of a reference, whose lines have a mean signal and scale of 1.
+        """
         ranks.share_lines(
             module.screen_offset, module.screen_scale, module.noise_variance, module.screen_signal,
             self.offset_uncertainty, self.scale_uncertainty, self.signal_uncertainty,
         )  # fmt: skip
         screened = census.screened
         count = screened.sum(1).clamp_min(1)
+        normalise, earlier = earlier_lines is None, 0 if earlier_lines is None else earlier_lines
+        module.screen_signal *= (len(module.screen_signal) + earlier) / (module.screen_signal.sum() + earlier)
         if normalise:
-            module.screen_signal /= module.screen_signal.mean()
             module.screen_scale /= (module.screen_scale * screened).sum() / screened.sum()
         priors = []
         for term, uncertainty, start, anchor in (
             (module.screen_offset, self.offset_uncertainty, OFFSET_VARIANCE, 0.0),
             (module.screen_scale, self.scale_uncertainty, SCALE_VARIANCE, 0.0 if normalise else PRIOR_SCREENS),
         ):
-            mean = ((term * screened).sum(1) + anchor) / (count + anchor)  # a reference's screens have scale 1
+            mean = ((term * screened).sum(1) + anchor) / (count + anchor)
             squares = (((term - mean[:, None]) ** 2 + uncertainty) * screened).sum(1)
             priors += [mean, (squares + PRIOR_SCREENS * start) / (count + PRIOR_SCREENS)]
         noise = ((module.noise_variance.log() * screened).sum(1) / count).exp()

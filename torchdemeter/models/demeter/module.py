@@ -148,7 +148,7 @@ class Demeter2(Terms):
 def sparse_incidence(pairs: np.ndarray, shape: tuple[int, int], device: torch.device) -> Tensor:
     """Return the sparse matrix that counts the (row, column) `pairs`."""
     indices = torch.as_tensor(pairs.T.astype(np.int64), device=device)
-    ones = torch.ones(len(pairs), device=device)
+    ones = torch.ones(len(pairs), dtype=torch.float32, device=device)
     with torch.sparse.check_sparse_tensor_invariants():
         return torch.sparse_coo_tensor(indices, ones, shape, device=device)
 
@@ -156,7 +156,7 @@ def sparse_incidence(pairs: np.ndarray, shape: tuple[int, int], device: torch.de
 def untouched_zeros(shape: tuple[int, ...], device: torch.device) -> Tensor:
     """Zeros that take no memory until written, so that a rank pays only for its own lines."""
     if device.type != "cpu":
-        return torch.zeros(shape, device=device)
+        return torch.zeros(shape, dtype=torch.float32, device=device)
     if 4 * shape[0] * shape[1] <= IN_MEMORY_BYTES:
         return torch.from_numpy(np.zeros(shape, np.float32))
     with tempfile.TemporaryFile() as file:

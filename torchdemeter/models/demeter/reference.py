@@ -31,7 +31,7 @@ def adopt_reference(training: Training, reference: Results) -> None:
     with hdf5.open_checked(path, CHECKPOINT) as file, hdf5.damage_reported(path):
         stored = _Stored(file, reference, training.screens.library)
         training.progress.unit = hdf5.read_json(file, "progress")["unit"]
-        priors.learning = False
+        priors.earlier_lines = priors.known.new_tensor(stored.sizes["lines"], dtype=torch.float32)
         priors.known = (stored.places["hairpins"] >= 0).to(priors.known.device)
         screened = stored.term("priors.census.hairpin_values", "batches hairpins") > 0
         patterns = torch.zeros(training.sizes["hairpins"], len(screened), dtype=torch.bool)
@@ -46,6 +46,7 @@ def adopt_reference(training: Training, reference: Results) -> None:
         training.earlier = earlier = Earlier(training.module)
         for name, axis in (("hairpin_lines", "hairpins"), ("effect_lines", "effects")):
             stored.carry(stored.term(f"priors.census.{name}", axis), axis, getattr(earlier, name))
+        priors.earlier_lines = priors.earlier_lines.maximum(earlier.effect_lines.max())  # with its own reference's
         _carry_evidence(stored, Evidence(training.module, earlier.evidence), priors)
 
 

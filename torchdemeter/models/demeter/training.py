@@ -1,6 +1,7 @@
 """A fit in progress: its state, and the steps that advance it."""
 
 import math
+import threading
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -25,6 +26,7 @@ from torchdemeter.models.demeter.module import Demeter2
 from torchdemeter.models.demeter.program import Program
 from torchdemeter.models.demeter.ranks import Ranks
 from torchdemeter.models.demeter.settings import Settings
+from torchdemeter.models.demeter.starting import start_screens
 from torchdemeter.models.demeter.svi import AnalyticELBO, NaturalGradient
 from torchdemeter.stats.terms import Terms
 
@@ -32,6 +34,7 @@ TOLERANCES = {"default": 0.03, "paper": 0.003}
 LEAST_EPOCHS = 5  # the priors go on improving for a while after the effects seem still
 MOST_MINIBATCHES = 32
 ROUND_SWEEPS, FIRST_SWEEPS = 2, 6
+_PYRO = threading.Lock()  # its handlers and parameters are global
 Figures = dict[str, Any]
 
 
@@ -135,16 +138,9 @@ class Training(Terms):
             module.screen_offset.data = census.screen_mean.clone()
             self.progress.stage = "first"
             return
-        typical = float(census.screen_sd[screened].mean())
-        self.progress.unit = unit = self.progress.unit if self.earlier else typical
+        self.progress.unit = unit = self.progress.unit if self.earlier else float(census.screen_sd[screened].mean())
         self.blocks.rescale(unit)
-        module.screen_scale.data = (slope / slope[screened].mean()).clamp_min(0.2).where(screened, 1.0) * typical / unit
-        module.screen_offset.data = census.screen_mean / unit
-        alone = screened.sum(1, keepdim=True) == 1
-        module.noise_variance = (
-            (0.6 * variance / unit**2).clamp_min(0.01).where(screened & ~alone, 0.1 * (typical / unit) ** 2)
-        )
-        priors.screens.pool(module, census, self.ranks, normalise=priors.learning)
+        start_screens(priors, slope, variance / unit**2, unit, self.own_blocks)
         evidence = Evidence(module)
         for block in self.own_blocks():
             priors.observe_means(block, evidence)
@@ -201,7 +197,7 @@ class Training(Terms):
         optimiser = NaturalGradient(module, self.priors, self.held, self.earlier.evidence if self.earlier else 0.0)
         optimiser.paused = not update
         svi = SVI(self.program.model, self.program.guide, optimiser, AnalyticELBO(module, self.priors, self.ranks))
-        with pyro.get_param_store().scope():
+        with _PYRO, pyro.get_param_store().scope():
             return svi.step(self.blocks(self.minibatches[index]), self.held[index])
 
     def _watched(self) -> Tensor:
