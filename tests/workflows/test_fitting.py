@@ -2,10 +2,12 @@
 
 import json
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 
 import h5py
 import numpy as np
 import pandas as pd
+import pyro
 import pytest
 import torch
 
@@ -143,6 +145,43 @@ def test_hairpins_without_a_target_serve_as_negative_controls(preset):
     assert abs(run.genes["average_effect"].median()) < 0.15
 
 
+def test_controls_that_do_not_separate_set_no_scale():
+    truth = td.simulate("tiny")
+    neutral = list(truth.gene_kind.index[truth.gene_kind == "neutral"])
+    for positive, negative in ((neutral[:40], neutral[40:80]), (neutral[40:80], neutral[:40])):
+        run = fit_of(truth, positive=positive, negative=negative)
+        assert not run.scale.from_controls
+        assert any("do not separate" in note["what"] for note in run.record["notes"])
+
+
+def test_one_hairpin_a_gene_is_refused():
+    truth = td.simulate("tiny", genes=30)
+    targets = truth.targets.assign(**{"Gene ID": truth.targets["Barcode Sequence"]}).drop(columns="Gene Symbol")
+    with pytest.raises(td.InputError, match="No gene has two hairpins"):
+        td.fit(truth.fold_changes, targets=targets.drop_duplicates())
+
+
+def test_a_fit_leaves_the_callers_torch_and_pyro_as_they_were(inputs, finished):
+    torch.set_default_dtype(torch.float64)
+    try:
+        with pyro.get_param_store().scope():
+            pyro.param("mine", torch.ones(1))
+            state, run = torch.get_rng_state(), td.fit(**inputs)
+            assert run.predict().notna().any(axis=None)
+            assert list(pyro.get_param_store()) == ["mine"]
+        assert torch.get_default_dtype() == torch.float64
+        assert torch.equal(state, torch.get_rng_state())
+    finally:
+        torch.set_default_dtype(torch.float32)
+    pd.testing.assert_frame_equal(run.gene_effect, td.load(finished).gene_effect)
+
+
+def test_fits_in_two_threads_do_not_disturb_each_other(inputs, finished):
+    with ThreadPoolExecutor(2) as pool:
+        for run in pool.map(lambda _: td.fit(**inputs), range(2)):
+            pd.testing.assert_frame_equal(run.gene_effect, td.load(finished).gene_effect, atol=1e-4)
+
+
 def test_demo_prints_dependencies_and_where_the_results_are(tmp_path, capsys):
     assert main(["demo", "--out", str(tmp_path / "demo")]) == 0
     printed = capsys.readouterr().out
@@ -174,6 +213,21 @@ class TestReference:
         known = reference.hairpins["gene_efficacy"]
         np.testing.assert_array_equal(scored.hairpins["gene_efficacy"][known.index], known)
         assert files(reference.path.parent) == before
+
+    def test_a_follow_up_of_hits_alone_keeps_its_zero(self, parts):
+        truth, reference, _ = parts
+        again = td.simulate(reference, lines=6, seed=1).fold_changes["lfc_1"]
+        hairpins = reference.targets.loc[reference.targets["gene"].isin(truth.positive), "hairpin"].unique()
+        hits = again.loc[hairpins]
+        scored = td.fit(hits - hits.mean(), targets=truth.targets, reference=reference)
+        assert scored.gene_effect[truth.positive].median(axis=None) == pytest.approx(-1, abs=0.2)
+
+    def test_many_lines_against_one_keep_the_controls_near_minus_one(self):
+        truth = td.simulate("demo", seed=4)
+        values, controls = truth.fold_changes["lfc_1"], {"positive": truth.positive, "negative": truth.negative}
+        reference = td.fit(values.iloc[:, :1], targets=truth.targets, **controls)
+        scored = td.fit(values.iloc[:, 6:], targets=truth.targets, reference=reference)
+        assert scored.gene_effect[truth.positive].median(axis=None) == pytest.approx(-1, abs=0.25)
 
     def test_it_is_never_the_output_nor_used_with_fixed_priors(self, parts):
         truth, reference, new = parts

@@ -83,7 +83,7 @@ def test_kill_in_the_middle_of_a_write_loses_nothing(inputs, whole, tmp_path):
     assert sorted(files(tmp_path)) == ["checkpoint.h5", "report.html", "results.h5"]
 
 
-@pytest.mark.parametrize("room", [50_000, 3_000_000])
+@pytest.mark.parametrize("room", [50_000, 1_500_000])
 def test_a_full_disk_gives_one_message_and_leaves_the_old_run(inputs, whole, room, tmp_path):
     whole.save(tmp_path)
     before = files(tmp_path)

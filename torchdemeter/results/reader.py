@@ -136,7 +136,7 @@ class Results:
         return self.genes[["symbol", "filtered"]].join(self._estimates(row, self.labels("genes")))
 
     def top(self, n: int = 10, *, line: str | None = None) -> pd.DataFrame:
-        """The `n` strongest dependencies among the genes that pass the filters, if any do: on average, or in one `line`."""
+        """The `n` strongest dependencies of those that pass the filters, if any do: on average, or in one `line`."""
         if line is None:
             columns = ["symbol", "filtered", "average_effect", "n_dependent", "n_lines", "n_hairpins"]
             table, effect = self.genes[columns], "average_effect"

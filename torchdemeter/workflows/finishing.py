@@ -1,16 +1,14 @@
 """From a trained fit to the files of its run."""
 
 from collections.abc import Iterator
-from contextlib import nullcontext, suppress
-from dataclasses import asdict, replace
-from functools import partial
+from contextlib import nullcontext
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from torchdemeter import __version__
-from torchdemeter.errors import InputError
 from torchdemeter.io.atomic import replacing_files
 from torchdemeter.io.records import Record
 from torchdemeter.models.demeter.checkpoint import save_checkpoint
@@ -18,8 +16,9 @@ from torchdemeter.models.demeter.estimates import Estimates
 from torchdemeter.models.demeter.training import Training
 from torchdemeter.results.locations import CHECKPOINT_NAME, RESULTS_NAME
 from torchdemeter.results.reader import Results
-from torchdemeter.results.scaling import Scale, control_scale
+from torchdemeter.results.scaling import Scale
 from torchdemeter.results.store import write_results
+from torchdemeter.workflows.fit_scales import fit_scales
 from torchdemeter.workflows.reports import report
 from torchdemeter.workflows.supervision import Supervisor
 
@@ -32,7 +31,7 @@ def write_run(folder: Path, supervisor: Supervisor, record: Record, reference: R
     screens, controls, ranks = training.screens, training.controls, training.ranks
     estimates = Estimates(training)
     terms = estimates.terms()
-    scale, true_scale = _scales(estimates, terms["hairpins/gene_efficacy"], reference)
+    scale, true_scale = fit_scales(estimates, terms, reference, record)
 
     def blocks() -> Iterator[dict[str, np.ndarray]]:
         for block in estimates.matrices(true_scale.invert(training.settings.threshold)):
@@ -55,34 +54,8 @@ def write_run(folder: Path, supervisor: Supervisor, record: Record, reference: R
     ranks.heard([0], training.blocks.device)
 
 
-def _scales(estimates: Estimates, efficacy: np.ndarray, reference: Results | None) -> tuple[Scale, Scale]:
-    """Return the scale of the reported effects, and that of the threshold.
-
-    The first puts the controls' estimates at 0 and -1. Learned priors shrink those, so the threshold, which is about
-    true effects, is placed by the controls' unshrunk estimates.
-    """
-    training = estimates.training
-    if reference:
-        return reference.scale, Scale(**reference.record["threshold_scale"])
-    if not training.controls:
-        return Scale(), Scale()
-    scale_of = partial(control_scale, training.screens.library, training.controls, gene_efficacy=efficacy)
-    effect, sd = estimates.control_effects(shrunk=True)
-    reported = scale_of(effect=effect, sd=sd)
-    if reported.from_controls and training.mixture is not None:
-        effect, sd = estimates.control_effects(shrunk=False)
-        with suppress(InputError):  # a few noisy estimates can have the wrong sign
-            if (unshrunk := scale_of(effect=effect, sd=sd)).from_controls:
-                return reported, replace(reported, unit=max(reported.unit, unshrunk.unit))
-    return reported, reported
-
-
 def _whole_record(training: Training, record: Record, terms: dict[str, np.ndarray], scale: Scale) -> dict[str, Any]:
     progress, library = training.progress, training.screens.library
-    if training.controls and training.earlier:
-        record.note("The reference sets the scale, so these lists only mark their genes.", ["positive", "negative"])
-    elif training.controls and not scale.from_controls:
-        record.note("These controls do not separate, so effects stay in fold-change units.", ["positive", "negative"])
     if not scale.from_controls and not training.earlier and len(library.genes) < FEW_GENES:
         record.note(
             "In a library of few genes, zero is its typical gene or hairpin without a target. If most of these genes "

@@ -38,7 +38,7 @@ def allowed_threads() -> int:
 
 @contextmanager
 def resources(device: torch.device, threads: int | None, timeout_seconds: float) -> Iterator[None]:
-    """Set the threads and precision, and join the ranks that torchrun started. A process group that exists is used as it is."""
+    """Set the threads and precision, and join torchrun's ranks. A process group that exists is used as it is."""
     before, dtype = torch.get_num_threads(), torch.get_default_dtype()
     joins = int(os.environ.get("WORLD_SIZE", 1)) > 1 and "RANK" in os.environ and not dist.is_initialized()
     if device.type == "cuda":

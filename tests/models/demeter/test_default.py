@@ -116,6 +116,28 @@ def test_one_hairpin_that_hits_an_essential_gene_makes_no_dependency():
     assert fit_of(truth).gene_effect[victims].mean().median() > -0.15
 
 
+def test_a_screen_given_in_two_batches_does_no_harm():
+    truth = td.simulate("tiny", seed=5)
+    values = truth.fold_changes["lfc_1"]
+    overlapping = td.fit([values.iloc[:, :6], values.iloc[:, 2:].round(2)], targets=truth.targets)
+    assert error(overlapping.gene_effect, truth) < 1.15 * error(fit_of(truth).gene_effect, truth)
+
+
+def test_uniformly_good_hairpins_give_about_their_own_fold_change():
+    truth = td.simulate("tiny", seed=5)
+    targets = truth.targets[truth.targets["Gene ID"].isin(truth.gene_effect)].drop_duplicates("Barcode Sequence")
+    values = truth.gene_effect.T.loc[targets["Gene ID"]].set_axis(targets["Barcode Sequence"].to_numpy())
+    run = td.fit(values + np.random.default_rng(0).normal(0, 0.2, values.shape), targets=targets)
+    assert 0.9 < np.polyfit(*paired(truth.gene_effect, run.gene_effect), 1)[0] < 1.35
+
+
+def test_wild_values_cost_little():
+    truth, rng = td.simulate("tiny", seed=1), np.random.default_rng(0)
+    clean, values = error(fit_of(truth).gene_effect, truth), truth.fold_changes["lfc_1"]
+    values -= np.float32(8) * (rng.random(values.shape) < 0.01)
+    assert error(fit_of(truth).gene_effect, truth) < 1.25 * clean
+
+
 def test_a_failed_screen_is_flagged():
     truth = td.simulate("demo", genes=500)
     values = truth.fold_changes["lfc_1"]
