@@ -41,10 +41,13 @@ def test_effects_without_sds_are_weighted_equally():
     assert (scale.shift, scale.unit) == (0, 2)
 
 
-@pytest.mark.parametrize("effect", [[0, 0, -2, -2], [1, 1, 1, 1]])
-def test_positive_controls_that_are_not_depleted_are_refused(effect):
+def test_positive_controls_that_are_not_depleted_are_refused():
     with pytest.raises(InputError, match="not more depleted"):
-        scale_of([effect])
+        scale_of([[0, 0, -2, -2]])
+
+
+def test_controls_that_are_alike_set_no_scale():
+    assert not scale_of([[1, 1, 1, 1]]).from_controls
 
 
 def test_controls_that_are_blank_everywhere_are_refused():

@@ -140,3 +140,12 @@ def test_one_cell_line_is_enough():
 def test_bad_input_is_refused(options, message):
     with pytest.raises(td.InputError, match=message):
         td.evaluate(SCORES, **options)
+
+
+def test_a_failed_screen_of_a_run_does_not_separate():
+    made = td.simulate("demo", genes=500)
+    values = made.fold_changes["lfc_1"]
+    values.iloc[:, 3] = np.random.default_rng(0).permutation(values.iloc[:, 3])
+    run = td.fit(values, targets=made.targets, positive=made.positive, negative=made.negative)
+    auc = td.evaluate(run).lines.set_index("cell_line")["auc"]
+    assert auc[values.columns[3]] < 0.7 < 0.85 < auc.drop(values.columns[3]).min()

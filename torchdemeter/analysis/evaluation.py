@@ -94,16 +94,16 @@ def laid_out(baseline: Matrix, scores: Matrix) -> Matrix:
 
 
 def measure(
-    methods: dict[str, Matrix], controls: ControlGenes | None, rival: Rival | None, batches: np.ndarray
+    methods: dict[str, Matrix], alone: Matrix, controls: ControlGenes | None, rival: Rival | None, batches: np.ndarray
 ) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame | None]:
-    """The tables of `MEASURES`, `LINES` and `AGREEMENT`."""
-    judge = methods.get("gene_average", methods["scores"])  # the paper's measure of screen quality
+    """The tables of `MEASURES`, `LINES` and `AGREEMENT`. `alone` is the scores without what lines lend each other."""
+    judge = methods.get("gene_average", alone)  # the paper's measure of screen quality
     rows, by_line, by_gene = [], [], []
     for name, scores in methods.items():
         row: dict[str, object] = {"method": name}
         lines, means = pd.DataFrame({"method": name, "cell_line": scores.lines}), scores.means()
         if controls:
-            lines = lines.join(quality.separation_by_line(scores, controls))
+            lines = lines.join(quality.separation_by_line(alone if name == "scores" else scores, controls))
             row |= quality.separation(means[controls.positive], means[controls.negative])
             row |= {f"line_{column}": _median(lines[column]) for column in ("ssmd", "nnmd", "auc")}
             row["essential_correlation"] = quality.essential_correlation(scores, controls.positive)

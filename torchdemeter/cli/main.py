@@ -5,6 +5,8 @@ imported, and it imports numpy and torch only in `run`, so that `--help` is imme
 """
 
 import argparse
+import atexit
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -33,7 +35,8 @@ COMMANDS = {
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    os.environ.setdefault("GOMP_SPINCOUNT", "2000")  # idle threads that spin for long starve a shared machine
+    if argv is None:
+        _own_the_process()
     words = list(sys.argv[1:] if argv is None else argv)
     parser = argparse.ArgumentParser(prog="torchdemeter", description="Gene dependencies from RNAi screens.")
     parser.add_argument("--version", action="version", version=f"torchdemeter {__version__}")
@@ -46,3 +49,10 @@ def main(argv: Sequence[str] | None = None) -> int:
             command.set_defaults(run=module.run)
     arguments = parser.parse_args(words or ["--help"])
     return exit_status("torchdemeter", lambda: arguments.run(arguments))
+
+
+def _own_the_process() -> None:
+    """Settings that a library must leave to its caller."""
+    os.environ.setdefault("GOMP_SPINCOUNT", "10000")  # idle threads that spin for long starve a shared machine
+    gc.set_threshold(50_000)  # importing torch makes a million objects, none of them garbage
+    atexit.register(gc.freeze)

@@ -82,6 +82,9 @@ def evaluate(
     Evaluation.claim(out, inputs, overwrite=overwrite)
     record = Record()
     matrix = read_scores(scores, record, sd=sd, genes_in=genes_in, keep_filtered=keep_filtered)
+    alone = matrix
+    if is_run(scores):  # shrunk towards the others, even a failed screen separates
+        alone = read_scores(scores, Record(), unshrunk=True, keep_filtered=keep_filtered)
     index, unexpressed, rival = LineIndex(matrix, cell_lines, record), None, None
     if expression is not None:
         unexpressed = unexpressed_genes(matrix, *index.read(expression, "expression"), unexpressed_below)
@@ -109,7 +112,7 @@ def evaluate(
         )
     about = analysis_record(record, unexpressed_below=float(unexpressed_below))
     result = Evaluation(
-        about | {"held_out": controls and controls.held_out}, *measure(methods, controls, rival, of_lines)
+        about | {"held_out": controls and controls.held_out}, *measure(methods, alone, controls, rival, of_lines)
     )
     if out is not None:
         result.save(out, overwrite=overwrite)

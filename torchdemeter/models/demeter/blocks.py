@@ -68,7 +68,11 @@ class Blocks:
         for index, batch in enumerate(screens.batches):
             self.screened[index, batch.lines] = True
         self._cache: dict[bytes, Block] = {}
-        self._room = CACHE_BYTES[self.kind]
+        # One allocation: many that outlive their neighbours would fragment the heap, and take twice the memory.
+        values = min(
+            sum(len(batch.lines) * len(batch.hairpins) for batch in screens.batches), CACHE_BYTES[self.kind] // 5
+        )
+        self._room = [torch.empty(values, dtype=kind, device=self.device) for kind in (torch.float32, torch.bool)]
 
     def __call__(self, lines: Sequence[int] | np.ndarray) -> Iterator[Block]:
         """Yield blocks that together hold `lines`."""
@@ -85,7 +89,7 @@ class Blocks:
 
     def stop_keeping(self) -> None:
         """Free the memory, when the blocks that are kept will not be asked for again."""
-        self._cache, self._room = {}, 0
+        self._cache, self._room = {}, [spare.new_empty(0) for spare in self._room]
 
     def rescale(self, unit: float) -> None:
         for block in self._cache.values():
@@ -94,20 +98,27 @@ class Blocks:
         self.unit = unit
 
     def _read(self, lines: np.ndarray, batches: tuple[int, ...], design: Design) -> Block:
-        parts = []
+        parts, size = [], len(lines) * sum(len(self.screens.batches[index].hairpins) for index in batches)
+        keep = size <= len(self._room[0])
         for index in batches:
             batch, hairpins = self.screens.batches[index], self.module.design(index).hairpins
             by_line = torch.from_numpy(batch.values[np.searchsorted(batch.lines, lines)]).to(self.device)
-            values = by_line.T.contiguous()
+            values, observed = self._space(by_line.T.shape, keep)
+            values.copy_(by_line.T)
             rows = None if hairpins is design.hairpins else torch.searchsorted(design.hairpins, hairpins)
-            observed = values == values
-            parts.append(Part(index, hairpins, rows, values.nan_to_num(0.0).mul_(1 / self.unit), observed))
+            torch.eq(values, values, out=observed)
+            parts.append(Part(index, hairpins, rows, values.nan_to_num_(0.0).mul_(1 / self.unit), observed))
         block = Block(torch.as_tensor(lines, device=self.device), design, tuple(parts))
-        size = sum(part.values.nbytes + part.observed.nbytes for part in parts)
-        if size <= self._room:
-            self._room -= size
+        if keep:
             self._cache[lines.tobytes()] = block
         return block
+
+    def _space(self, shape: torch.Size, keep: bool) -> list[Tensor]:
+        if not keep:
+            return [spare.new_empty(shape) for spare in self._room]
+        taken = [spare[: shape.numel()].view(shape) for spare in self._room]
+        self._room = [spare[shape.numel() :] for spare in self._room]
+        return taken
 
 
 def build_module(library: Library, batch_hairpins: Sequence[np.ndarray], lines: int, device: torch.device) -> Demeter2:

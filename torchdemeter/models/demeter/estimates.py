@@ -12,6 +12,7 @@ from torchdemeter.models.demeter.gene_posterior import GaussianGenes, LineEffect
 from torchdemeter.models.demeter.solver import marginals, solve
 from torchdemeter.models.demeter.training import Training
 
+CONTROL_LINES = 512  # at a time, which bounds the memory
 NO_SIGNAL = 0.1  # screen signal x scale, whose mean over the lines is about 1
 
 
@@ -25,7 +26,7 @@ class Estimates:
         controls = training.controls
         chosen = np.concatenate([controls.positive, controls.negative]) if controls else np.zeros(0)
         self.controls = torch.as_tensor(chosen.astype(np.int64), device=training.blocks.device)
-        self._of_controls: list[LineEffects] = []
+        self._of_controls: list[Tensor] = []  # the fields of their `LineEffects`, for all of this rank's lines
         self.genes: GaussianGenes | MixtureGenes
         if isinstance(self.priors, FixedPriors):
             self.genes = GaussianGenes(self.priors)
@@ -37,20 +38,23 @@ class Estimates:
             self.genes = training.mixture
             self.genes.fit(self.priors, self._survey())
             self.seed_variance = self.priors.seeds.seed_effects(self.priors.sevenmers)[1]
+        training.blocks.stop_keeping()
 
     @torch.no_grad()
     def control_effects(self, *, shrunk: bool) -> tuple[np.ndarray, np.ndarray]:
         """Return the effects and SDs [lines, controls] of the positive, then the negative controls."""
-        own, genes = _joined(self._of_controls), self.controls
-        found = self.genes.effects(own, genes).mean_and_sd() if shrunk else self.genes.unshrunk(own, genes)
+        genes, whole, found = self.controls, LineEffects(*self._of_controls), []
+        for fields in zip(*(array.split(CONTROL_LINES, -1) for array in self._of_controls), strict=True):
+            own = LineEffects(*fields)
+            found.append(self.genes.effects(own, genes).mean_and_sd() if shrunk else self.genes.unshrunk(own, genes))
         effect, sd = (
-            self._gather(array * self.unit, own.blank, own.lines, self.module.sizes["lines"]) for array in found
+            self._gather(torch.cat(arrays, dim=1) * self.unit, whole.blank, whole.lines, self.module.sizes["lines"])
+            for arrays in zip(*found, strict=True)
         )
         return effect, sd
 
     def matrices(self, threshold: float) -> Iterator[dict[str, np.ndarray]]:
         """Yield the results for consecutive lines. `threshold` is in fold-change units."""
-        self.training.blocks.stop_keeping()
         for lines in self.training.ranks.line_runs(*self.module.deviations.shape):
             yield self._matrices(lines, threshold)
 
@@ -99,9 +103,14 @@ class Estimates:
         return {name: term.cpu().numpy() for name, term in terms.items()}
 
     def _survey(self) -> Iterator[LineEffects]:
+        lines, done = sum(map(len, self.training.minibatches)), 0
         for block in self.training.own_blocks():
             own = self._line_effects(block)
-            self._of_controls.append(own.rows(self.controls))
+            fields = vars(own.rows(self.controls)).values()
+            self._of_controls = self._of_controls or [array.new_empty(*array.shape[:-1], lines) for array in fields]
+            for kept, array in zip(self._of_controls, fields, strict=True):
+                kept[..., done : done + len(block.lines)] = array
+            done += len(block.lines)
             yield own
 
     def _line_effects(self, block: Block) -> LineEffects:
