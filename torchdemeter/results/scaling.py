@@ -87,7 +87,7 @@ def control_scale(
     positive = _median("positive", of_positive, passes[controls.positive])
     # Hairpins without a target have no gene effect, so as negative controls they leave zero where it is.
     negative = _median("negative", of_negative, passes[controls.negative]) if len(of_negative) else 0.0
-    if abs(negative - positive) < LEAST_GAP * np.nanmedian(sd):
+    if abs(negative - positive) < LEAST_GAP * np.ma.median(np.ma.masked_invalid(sd)):
         return Scale()
     if not positive < negative:
         raise InputError(
