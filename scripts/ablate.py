@@ -10,28 +10,33 @@ from unittest.mock import patch
 import torch
 
 from torchdemeter.cli.main import main
-from torchdemeter.models.demeter import gene_prior, learned_priors
+from torchdemeter.models.demeter.default import gene_prior, learned_priors
 from torchdemeter.stats import seed_regression
 
 MODEL = "torchdemeter.models.demeter."
 PARTS = {
     "nothing": {},
     "gene-spreads": {
-        f"{MODEL}learned_priors.spread_log_likelihood": lambda sums, grid: sums.new_zeros(sums.shape[1], len(grid)),
-        f"{MODEL}gene_prior.SPREAD_RULES": [(learned_priors.GENE_SPREAD, 0.0)],
+        f"{MODEL}default.learned_priors.spread_log_likelihood": lambda sums, grid: sums.new_zeros(
+            sums.shape[1], len(grid)
+        ),
+        f"{MODEL}default.gene_prior.SPREAD_RULES": [(learned_priors.GENE_SPREAD, 0.0)],
     },
-    "seed-spreads": {f"{MODEL}learned_priors.SEED_STEP": 0.0},
-    "skewed-levels": {f"{MODEL}gene_prior.ONE_SIDED": torch.inf},
-    "efficacies": {f"{MODEL}efficacy.CLASS_MEANS": (0.5,) * 3, f"{MODEL}efficacy.CLASS_SDS": (0.01,) * 3},
-    "hairpin-noise": {f"{MODEL}learned_priors.shrink_noise": lambda squares, *_: torch.ones_like(squares)},
-    "outlying-values": {f"{MODEL}training.OUTLIER_LIMIT": None},
-    "outlying-hairpins": {f"{MODEL}gene_levels.{name}_DEGREES": 1000.0 for name in ("LEAST", "SINGLE_LINE")},
+    "seed-spreads": {f"{MODEL}default.learned_priors.SEED_STEP": 0.0},
+    "skewed-levels": {f"{MODEL}default.gene_prior.ONE_SIDED": torch.inf},
+    "efficacies": {
+        f"{MODEL}default.efficacy.CLASS_MEANS": (0.5,) * 3,
+        f"{MODEL}default.efficacy.CLASS_SDS": (0.01,) * 3,
+    },
+    "hairpin-noise": {f"{MODEL}default.learned_priors.shrink_noise": lambda squares, *_: torch.ones_like(squares)},
+    "outlying-values": {f"{MODEL}inference.training.OUTLIER_LIMIT": None},
+    "outlying-hairpins": {f"{MODEL}default.gene_levels.{name}_DEGREES": 1000.0 for name in ("LEAST", "SINGLE_LINE")},
     "seed-words": {"torchdemeter.stats.seed_regression.FAMILIES": seed_regression.FAMILIES[:1]},
-    "rare-dependencies": {f"{MODEL}gene_prior.OUTLIERS": gene_prior.OUTLIERS[:1]},
-    "signal-slopes": {f"{MODEL}learned_priors.SLOPE_WEIGHT": 0.0},
-    "strays": {f"{MODEL}strays.CLEAR_EVIDENCE": torch.inf},
-    "small-library-signal": {f"{MODEL}learned_screens.SIGNAL_GENES": 0.0},
-    "efficacy-doubt": {f"{MODEL}gene_posterior.LOOSE_SCALE_VARIANCE": 1e-9},
+    "rare-dependencies": {f"{MODEL}default.gene_prior.OUTLIERS": gene_prior.OUTLIERS[:1]},
+    "signal-slopes": {f"{MODEL}default.learned_priors.SLOPE_WEIGHT": 0.0},
+    "strays": {f"{MODEL}posterior.strays.CLEAR_EVIDENCE": torch.inf},
+    "small-library-signal": {f"{MODEL}default.learned_screens.SIGNAL_GENES": 0.0},
+    "efficacy-doubt": {f"{MODEL}posterior.gene_posterior.LOOSE_SCALE_VARIANCE": 1e-9},
 }
 
 

@@ -18,8 +18,8 @@ from torchdemeter.analysis.matrices import Matrix, read_matrix
 from torchdemeter.analysis.pair_tests import Side
 from torchdemeter.io.records import Record
 from torchdemeter.library.joining import member_pairs
-from torchdemeter.models.demeter.shapes import SHAPES, invent_truth
-from torchdemeter.models.demeter.simulation import draw_batch
+from torchdemeter.models.demeter.simulation.draws import draw_batch
+from torchdemeter.models.demeter.simulation.shapes import SHAPES, invent_truth
 
 COMPLEX_SIZE = 5
 CLASSES = {  # the kind of feature, the sign of its slope, and the kind of gene

@@ -36,7 +36,7 @@ def allowed(module, name):
     if not name or name[0] not in LAYERS:  # the public functions, which lead to every layer
         return module[0] == "cli"
     if module[0] == name[0] == "models":
-        return module[1] == name[1]
+        return name[1] in (module[1], "genes")
     return LAYERS.index(name[0]) >= LAYERS.index(module[0])
 
 

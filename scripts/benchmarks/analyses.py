@@ -14,7 +14,7 @@ from torchdemeter.library.control_lists import match_controls
 from torchdemeter.results.layout import MATRICES, TERMS
 from torchdemeter.results.scaling import Scale
 from torchdemeter.results.store import write_results
-from torchdemeter.workflows.simulating import Simulation
+from torchdemeter.workflows.simulate import Simulation
 
 SIZES = {"small": ("medium", 1_000, 40, 600), "large": ("achilles", 17_000, 712, 10_000)}
 FEATURES = {"expression": 2, "copy_number": 2, "damaging": 1}  # multiples of a size's last number

@@ -9,7 +9,7 @@ import time
 import torch
 
 import torchdemeter as td
-from torchdemeter.models.demeter.blocks import build_module
+from torchdemeter.models.demeter.inference.blocks import build_module
 
 screens = td.read_screens(sys.argv[1])
 lines = len(screens.lines)

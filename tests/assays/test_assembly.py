@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from torchdemeter.workflows.reading import read_screens
+from torchdemeter.assays.screens.reading import read_screens
 
 
 def test_batches_keep_every_value_under_its_labels(batches, targets, frames):

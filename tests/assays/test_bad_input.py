@@ -2,8 +2,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from torchdemeter.assays.screens.reading import read_screens
 from torchdemeter.errors import InputError
-from torchdemeter.workflows.reading import pack, read_screens
+from torchdemeter.workflows.pack import pack
 
 
 def with_cell(matrix, value):

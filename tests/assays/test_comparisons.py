@@ -1,8 +1,8 @@
 import pandas as pd
 import pytest
 
-from torchdemeter.assays.comparisons import sheet_comparisons
-from torchdemeter.assays.sample_sheet import read_sample_sheet
+from torchdemeter.assays.counts.comparisons import sheet_comparisons
+from torchdemeter.assays.samples import read_sample_sheet
 from torchdemeter.errors import InputError
 
 

@@ -3,7 +3,7 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from torchdemeter.assays.read_matching import Matcher
+from torchdemeter.assays.reads.matching import Matcher
 
 BEFORE, AFTER = "GGACGAAACACCGG", "CTCGAG"
 RNG = np.random.default_rng(0)

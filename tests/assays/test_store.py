@@ -4,8 +4,9 @@ import h5py
 import numpy as np
 import pytest
 
+from torchdemeter.assays.screens.reading import read_screens
 from torchdemeter.errors import InputError
-from torchdemeter.workflows.reading import pack, read_screens
+from torchdemeter.workflows.pack import pack
 
 
 @pytest.fixture

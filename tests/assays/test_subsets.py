@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
 
-from torchdemeter.assays.subsets import hold_out, subset
+from torchdemeter.assays.screens.reading import read_screens
+from torchdemeter.assays.screens.subsets import hold_out, subset
 from torchdemeter.errors import InputError
-from torchdemeter.workflows.reading import pack, read_screens
+from torchdemeter.workflows.pack import pack
 
 
 def test_subset_equals_reading_only_that_part(batches, targets, tmp_path):

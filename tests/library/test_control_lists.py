@@ -2,11 +2,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from torchdemeter.assays.screens.reading import read_controls, read_screens
 from torchdemeter.errors import InputError
 from torchdemeter.io.records import Record
 from torchdemeter.library.building import build_library
 from torchdemeter.library.control_lists import match_controls
-from torchdemeter.workflows.reading import read_controls, read_screens
 
 SYMBOLS = {"1": "AARS", "2": "RPL5", "3": "OR1A1", "4": "SEPT14", "5": "H3A", "6": "H3B"}
 LIBRARY = build_library(

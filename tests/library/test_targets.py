@@ -2,8 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from torchdemeter.assays.screens.reading import read_screens
 from torchdemeter.errors import InputError
-from torchdemeter.workflows.reading import read_screens
 
 
 def screens_of(pairs, hairpins="abcdef", columns=("Barcode Sequence", "Gene ID", "Gene Symbol")):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from torchdemeter.assays.screens import Batch, Screens
+from torchdemeter.assays.screens.batches import Batch, Screens
 from torchdemeter.library.controls import Controls
 from torchdemeter.library.reagents import Library
 from torchdemeter.results.reader import Results

@@ -9,8 +9,9 @@ import pytest
 
 import torchdemeter as td
 from tests.workflows.fit_jobs import files, finish, fit_words, python, write_screens
-from torchdemeter.models.demeter import blocks, module
-from torchdemeter.models.demeter.training import Training
+from torchdemeter.models.demeter import module
+from torchdemeter.models.demeter.inference import blocks
+from torchdemeter.models.demeter.inference.training import Training
 
 MATRICES = ("gene_effect", "gene_effect_sd", "dependency_probability", "seed_effect")
 STORED = Path(__file__).parents[1] / "fixtures/formats"

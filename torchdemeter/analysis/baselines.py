@@ -4,7 +4,7 @@ import numpy as np
 
 from torchdemeter.analysis.matrices import Matrix
 from torchdemeter.analysis.rsa import rsa
-from torchdemeter.assays.screens import Screens
+from torchdemeter.assays.screens.batches import Screens
 
 
 def baselines(screens: Screens, lines: np.ndarray) -> dict[str, Matrix]:

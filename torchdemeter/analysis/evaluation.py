@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from torchdemeter.analysis import quality
+from torchdemeter.analysis import score_measures
 from torchdemeter.analysis.control_genes import ControlGenes
 from torchdemeter.analysis.findings import GENE_COLUMNS
 from torchdemeter.analysis.matrices import Matrix
@@ -103,23 +103,23 @@ def measure(
         row: dict[str, object] = {"method": name}
         lines, means = pd.DataFrame({"method": name, "cell_line": scores.lines}), scores.means()
         if controls:
-            lines = lines.join(quality.separation_by_line(alone if name == "scores" else scores, controls))
-            row |= quality.separation(means[controls.positive], means[controls.negative])
+            lines = lines.join(score_measures.separation_by_line(alone if name == "scores" else scores, controls))
+            row |= score_measures.separation(means[controls.positive], means[controls.negative])
             row |= {f"line_{column}": _median(lines[column]) for column in ("ssmd", "nnmd", "auc")}
-            row["essential_correlation"] = quality.essential_correlation(scores, controls.positive)
-            row["quality_correlation"] = quality.quality_correlation(scores, judge, controls)
+            row["essential_correlation"] = score_measures.essential_correlation(scores, controls.positive)
+            row["quality_correlation"] = score_measures.quality_correlation(scores, judge, controls)
         if rival:
             part, means = scores.take(rival.genes), means[rival.genes]
-            lines["agreement"] = quality.row_correlations(part.values.T, rival.values.T, None, LEAST_GENES)
+            lines["agreement"] = score_measures.row_correlations(part.values.T, rival.values.T, None, LEAST_GENES)
             genes = part.labels().assign(method=name, average_effect=means, other_average_effect=rival.means)
-            genes["agreement"] = quality.row_correlations(
-                part.values, rival.values, part.precision, quality.LEAST_LINES
+            genes["agreement"] = score_measures.row_correlations(
+                part.values, rival.values, part.precision, score_measures.LEAST_LINES
             )
-            row["agreement"] = quality.row_correlations(means[None], rival.means[None], None, LEAST_GENES)[0]
+            row["agreement"] = score_measures.row_correlations(means[None], rival.means[None], None, LEAST_GENES)[0]
             row |= {"line_agreement": _median(lines.agreement), "gene_agreement": _median(genes.agreement)}
             by_gene.append(genes)
         if len(set(batches) - {""}) > 1:
-            row["batch_variance"] = quality.batch_variance(scores, batches)
+            row["batch_variance"] = score_measures.batch_variance(scores, batches)
         rows.append(row)
         by_line.append(lines)
     measures = _joined(MEASURES, [pd.DataFrame(rows)])

@@ -8,7 +8,7 @@ import torchdemeter as td
 from torchdemeter.cli.options import add_output, add_preset, add_screens, keywords, show_notes, show_results
 
 if TYPE_CHECKING:
-    from torchdemeter.workflows.runs import Run
+    from torchdemeter.workflows.load import Run
 
 
 def add_arguments(parser: ArgumentParser) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from torchdemeter.cli.exits import exit_status
 from torchdemeter.cli.options import add_sequences, show_notes
-from torchdemeter.models.demeter.settings import Precisions
+from torchdemeter.models.demeter.presets import Precisions
 from torchdemeter.results.original_flags import PRECISION_FLAGS
 
 _SOLVER = "the solver here stops by itself"
@@ -58,7 +58,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def run(arguments: Namespace) -> None:
-    from torchdemeter.workflows.original_runs import fit_as_original
+    from torchdemeter.workflows.fit_demeter2 import fit_as_original
 
     options = vars(arguments)
     for flag, (_, reason) in IGNORED.items():

@@ -1,7 +1,8 @@
-"""Comparing names that people spell in different ways."""
+"""Names, as people spell and list them."""
 
 import re
 import unicodedata
+from collections.abc import Iterable
 from functools import lru_cache
 
 
@@ -9,3 +10,14 @@ from functools import lru_cache
 def word(label: str) -> str:
     """A label without its case and punctuation."""
     return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", label).casefold())
+
+
+def listed(names: object) -> list[str]:
+    """A list, or a text that joins one by commas."""
+    parts = names if isinstance(names, Iterable) and not isinstance(names, str) else str(names or "").split(",")
+    return [name for part in parts if (name := str(part).strip())]
+
+
+def one_or_many(names: str | Iterable[str]) -> list[str]:
+    """A list, or one name, which may hold a comma."""
+    return [names] if isinstance(names, str) else [str(name) for name in names]

@@ -15,7 +15,7 @@ from torchdemeter.results.scaling import Scale, WeightedAverage
 from torchdemeter.stats.fdr import bayesian_fdr
 
 if TYPE_CHECKING:
-    from torchdemeter.assays.screens import Screens
+    from torchdemeter.assays.screens.batches import Screens
     from torchdemeter.library.controls import Controls
 
 

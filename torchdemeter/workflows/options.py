@@ -1,6 +1,6 @@
 """Options that several commands take, read in one way."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Literal, TypeAlias, get_args
 
 from torchdemeter.errors import InputError
@@ -17,14 +17,3 @@ def check_choice(option: str, chosen: str | None, known: Sequence[str]) -> None:
 def chosen_preset(preset: Preset | None) -> Preset:
     check_choice("--preset", preset, get_args(Preset))
     return preset or "default"
-
-
-def listed(names: object) -> list[str]:
-    """A list, or a text that joins one by commas."""
-    parts = names if isinstance(names, Iterable) and not isinstance(names, str) else str(names or "").split(",")
-    return [name for part in parts if (name := str(part).strip())]
-
-
-def one_or_many(names: str | Iterable[str]) -> list[str]:
-    """A list, or one name, which may hold a comma."""
-    return [names] if isinstance(names, str) else [str(name) for name in names]

@@ -5,7 +5,7 @@ import pandas as pd
 import torch
 
 import torchdemeter as td
-from torchdemeter.models.demeter.training import Training
+from torchdemeter.models.demeter.inference.training import Training
 
 CPU = torch.device("cpu")
 

@@ -6,7 +6,7 @@ from torch.overrides import TorchFunctionMode
 
 import torchdemeter as td
 from tests.models.demeter.small_fits import correlation, fit_of, screens_of, trained
-from torchdemeter.models.demeter.estimates import Estimates
+from torchdemeter.models.demeter.posterior.estimates import Estimates
 
 needs_cuda = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")]
 PRESETS = ["default", "paper"]

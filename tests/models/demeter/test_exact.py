@@ -8,10 +8,10 @@ from pyro.infer import SVI, Trace_ELBO
 
 import torchdemeter as td
 from tests.models.demeter.small_fits import correlation, fit_of, screens_of, trained
-from torchdemeter.models.demeter.estimates import Estimates
-from torchdemeter.models.demeter.first_stage import bounded_pair
-from torchdemeter.models.demeter.program import Program
-from torchdemeter.models.demeter.svi import AnalyticELBO
+from torchdemeter.models.demeter.inference.svi import AnalyticELBO
+from torchdemeter.models.demeter.model import Program
+from torchdemeter.models.demeter.paper.first_stage import bounded_pair
+from torchdemeter.models.demeter.posterior.estimates import Estimates
 
 
 @pytest.fixture(scope="module")

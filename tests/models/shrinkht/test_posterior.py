@@ -5,10 +5,10 @@ from scipy import stats
 from torchdemeter.models.shrinkht.effect_priors import EffectPrior
 from torchdemeter.models.shrinkht.evidence import NoisePrior, Reagents
 from torchdemeter.models.shrinkht.posterior import Hypothesis, summarise
-from torchdemeter.models.shrinkht.terms import Terms
+from torchdemeter.models.shrinkht.terms import LinearTerms
 
 TREATED, ASSAY = np.tile([False, True], 3), np.repeat([1, 2, 3], 2)
-TERMS = Terms.of(TREATED, {"assay": ASSAY})
+TERMS = LinearTerms.of(TREATED, {"assay": ASSAY})
 VALUES = np.array(
     [[0.9, 0.1, 0.7, 0.4, 1.2, 0.2], [0.1, np.nan, -0.3, 0.2, np.nan, 0.0], [1.5, -1.0, 0.2, 0.1, 0.9, 0.3]]
 )
@@ -51,7 +51,7 @@ def test_flat_priors_give_the_papers_equivalent_replicates_of_one_and_a_half():
 
 def test_a_spike_at_the_baseline_is_no_hit_in_either_direction():
     prior, noise = normals([0.8, 0.2], [0, 0], [0, 0.5]), NoisePrior(500, 500 * 0.3**2)  # a noise SD of 0.3
-    reagents = Reagents(VALUES[:1], Terms.of(TREATED, {}))
+    reagents = Reagents(VALUES[:1], LinearTerms.of(TREATED, {}))
     up, down = (summarise(reagents, prior, noise, {}, Hypothesis(sign, 0))["lfdr"][0] for sign in (1, -1))
     odds = prior.weights * stats.norm(0, np.hypot(prior.sds, 0.3 * np.sqrt(2 / 3))).pdf(0.7)
     assert up + down - 1 == pytest.approx(odds[0] / odds.sum(), abs=0.005)

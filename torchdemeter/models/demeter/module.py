@@ -16,7 +16,7 @@ IN_MEMORY_BYTES = 2**30  # larger arrays of deviations are paged to a temporary 
 
 
 @dataclass(frozen=True, eq=False)
-class Design:
+class Incidence:
     """The incidence of the hairpins of some batches. Its columns are the effects: all genes, then all seeds."""
 
     hairpins: Tensor
@@ -79,7 +79,7 @@ class Demeter2(Terms):
         self.declare("noise_variance", "batches lines", 1.0)
         self.declare("hairpin_noise", "hairpins", 1.0)  # multiplies noise_variance
         self.declare("offset_variance", "hairpins")  # of off_target, where too few lines measure it to fit it
-        self._designs: dict[tuple[int, ...], Design] = {}
+        self._designs: dict[tuple[int, ...], Incidence] = {}
 
     def forward(self, lines: Tensor | Sequence[int], batch: int = 0, deviations: Tensor | None = None) -> Tensor:
         """Return fold changes [lines, hairpins of the batch], from the stored `deviations` unless others are given."""
@@ -108,7 +108,7 @@ class Demeter2(Terms):
         signal = self.screen_signal[lines]
         return torch.cat([signal.expand(len(self.gene_mean), -1), signal.new_ones(len(self.seed_mean), len(signal))])
 
-    def weighted(self, design: Design) -> SparseMatrix:
+    def weighted(self, design: Incidence) -> SparseMatrix:
         """The incidence, times the efficacies."""
         efficacies = torch.cat([self.gene_efficacy, self.seed_efficacy])
         return design.effects.scaled(efficacies.index_select(0, design.efficacy_index))
@@ -118,7 +118,7 @@ class Demeter2(Terms):
         design, effects = self.design(), self.effect_means() if effects is None else effects
         return self.gene_efficacy * (design.genes @ effects), self.seed_efficacy * (design.seeds @ effects)
 
-    def design(self, *batches: int) -> Design:
+    def design(self, *batches: int) -> Incidence:
         """Return the design of the hairpins in any of `batches`, or of all hairpins."""
         if batches not in self._designs:
             wanted = self.in_batch[list(batches)].any(0) if batches else torch.ones_like(self.in_batch[0])
@@ -127,7 +127,7 @@ class Demeter2(Terms):
             self._designs[batches] = next(same, None) or self._build_design(wanted, hairpins)
         return self._designs[batches]
 
-    def _build_design(self, wanted: Tensor, hairpins: Tensor) -> Design:
+    def _build_design(self, wanted: Tensor, hairpins: Tensor) -> Incidence:
         shape, place = (len(hairpins), self.sizes["effects"]), wanted.cumsum(0) - 1
         parts = []
         for incidence, first in ((self.gene_incidence, 0), (self.seed_incidence, self.sizes["genes"])):
@@ -138,7 +138,7 @@ class Demeter2(Terms):
         effects = SparseMatrix.build(rows, columns, values, shape)
         efficacy = hairpins[effects.rows] + len(wanted) * (effects.columns >= self.sizes["genes"])
         genes, seeds = (SparseMatrix.build(*part, shape) for part in parts)
-        return Design(hairpins, effects, genes, seeds, efficacy.int())
+        return Incidence(hairpins, effects, genes, seeds, efficacy.int())
 
     def _apply(self, fn: Callable[[Tensor], Tensor], *args: Any, **kwargs: Any) -> Self:
         self._designs = {}  # they are rebuilt on the new device

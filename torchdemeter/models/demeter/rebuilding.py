@@ -3,9 +3,9 @@
 import numpy as np
 import torch
 
-from torchdemeter.models.demeter.blocks import build_module
+from torchdemeter.models.demeter.inference.blocks import build_module
+from torchdemeter.models.demeter.inference.ranks import Ranks
 from torchdemeter.models.demeter.module import Demeter2
-from torchdemeter.models.demeter.ranks import Ranks
 from torchdemeter.results.libraries import stored_library
 from torchdemeter.results.reader import Results
 

@@ -6,7 +6,7 @@ import numpy as np
 
 
 @dataclass(frozen=True, eq=False)
-class Estimates:
+class ContrastEstimates:
     """Effects are case minus control, in log2."""
 
     effect: np.ndarray  # [genes]

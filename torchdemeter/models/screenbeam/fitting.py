@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from torchdemeter.assays.comparisons import Comparison
-from torchdemeter.assays.counts import Counts
+from torchdemeter.assays.counts.comparisons import Comparison
+from torchdemeter.assays.counts.table import Counts
 from torchdemeter.errors import InputError
 from torchdemeter.models.screenbeam import preparation
-from torchdemeter.models.screenbeam.estimates import Estimates
+from torchdemeter.models.screenbeam.estimates import ContrastEstimates
 from torchdemeter.models.screenbeam.learned import fit_learned_model
-from torchdemeter.models.screenbeam.noise import Arm, FoldChanges, fold_changes
+from torchdemeter.models.screenbeam.noise import Arm, ReagentChanges, fold_changes
 from torchdemeter.models.screenbeam.quadrature import fit_paper_model
 
 NORMALISATIONS = ("median", "controls", "total", "quantile", "none")
@@ -24,7 +24,7 @@ class Prepared:
     reason: np.ndarray  # [all reagents]: why each is left out, or ""
     control: np.ndarray  # [kept reagents, samples], in log2
     case: np.ndarray
-    changes: FoldChanges  # [kept reagents]
+    changes: ReagentChanges  # [kept reagents]
     offsets: np.ndarray  # [samples]: the median log2 amount that normalising took from each
 
     @property
@@ -75,7 +75,7 @@ def prepare(
 
 def estimate(
     prepared: Prepared, gene: np.ndarray, eightmers: np.ndarray | None, negative: np.ndarray, *, paper: bool
-) -> Estimates:
+) -> ContrastEstimates:
     """The arrays are [kept reagents], and `gene` uses every code from 0 up."""
     if paper:
         return fit_paper_model(prepared.control, prepared.case, gene)

@@ -7,10 +7,10 @@ import torch
 from scipy import special
 from scipy.optimize import nnls
 
-from torchdemeter.models.screenbeam.estimates import Estimates
+from torchdemeter.models.screenbeam.estimates import ContrastEstimates
 from torchdemeter.models.screenbeam.gene_mixture import GeneFit, GeneMixture
 from torchdemeter.models.screenbeam.grids import Grids
-from torchdemeter.models.screenbeam.noise import FoldChanges
+from torchdemeter.models.screenbeam.noise import ReagentChanges
 from torchdemeter.models.screenbeam.null_test import NullTest
 from torchdemeter.models.screenbeam.seed_effects import SeedEffects
 from torchdemeter.stats.spread import robust_sd
@@ -25,8 +25,8 @@ FARTHEST = 250.0  # in null SDs
 
 
 def fit_learned_model(
-    changes: FoldChanges, gene: np.ndarray, eightmers: np.ndarray | None, negative: np.ndarray
-) -> Estimates:
+    changes: ReagentChanges, gene: np.ndarray, eightmers: np.ndarray | None, negative: np.ndarray
+) -> ContrastEstimates:
     """`gene` [reagents] uses every code from 0 up, and `negative` marks the reagents that should do nothing."""
     estimates, test = _fit(changes, gene, eightmers, None)
     sets = _control_sets(gene, negative)
@@ -52,8 +52,8 @@ def fit_learned_model(
 
 
 def _fit(
-    changes: FoldChanges, gene: np.ndarray, eightmers: np.ndarray | None, anchors: np.ndarray | None
-) -> tuple[Estimates, NullTest]:
+    changes: ReagentChanges, gene: np.ndarray, eightmers: np.ndarray | None, anchors: np.ndarray | None
+) -> tuple[ContrastEstimates, NullTest]:
     """Alternate between genes and seeds. With `anchors`, only those reagents teach the null."""
     value, sizes = changes.value, np.bincount(gene)
     means, several = np.bincount(gene, value) / sizes, sizes[gene] > 1
@@ -87,7 +87,7 @@ def _fit(
     seed_effect = by_seeds * unit if seeds else None
     checks = {"null_sd": null_sd} | ({} if seed_effect is None else {"seed_sd": float(seed_effect.std())})
     z = test.z(gene, slice(None))
-    return Estimates(effect, sd, z, on_target, seed_effect, centre + fit.null_mean * null_sd, checks), test
+    return ContrastEstimates(effect, sd, z, on_target, seed_effect, centre + fit.null_mean * null_sd, checks), test
 
 
 def _null_variance(

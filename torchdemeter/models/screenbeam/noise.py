@@ -21,13 +21,13 @@ class Arm:
 
 
 @dataclass(frozen=True, eq=False)
-class FoldChanges:
+class ReagentChanges:
     value: np.ndarray  # [reagents]
     noise: np.ndarray  # [reagents]: its variance
     sample_weights: list[np.ndarray]  # for each arm, [replicates], with mean 1
 
 
-def fold_changes(arms: Sequence[Arm], abundance: np.ndarray, *, weighted: bool = True) -> FoldChanges:
+def fold_changes(arms: Sequence[Arm], abundance: np.ndarray, *, weighted: bool = True) -> ReagentChanges:
     """Combine the arms' means, in which noisy replicates count for less if `weighted`.
 
     The noise is that of a reagent at `abundance`, the log2 of its mean over both conditions. If it followed the
@@ -58,10 +58,10 @@ def fold_changes(arms: Sequence[Arm], abundance: np.ndarray, *, weighted: bool =
         drift = np.interp(abundance, middles, means)
         levels, spread = _trend(abundance, (value - drift) ** 2)
         bound = np.minimum.accumulate(spread)  # a rise with abundance comes from enriched hits, and not from noise
-        return FoldChanges(value, np.exp(np.interp(abundance, levels, bound)) / 2, sample_weights)
+        return ReagentChanges(value, np.exp(np.interp(abundance, levels, bound)) / 2, sample_weights)
     borrowed = np.min(known, axis=0)
     noise = sum(share * (borrowed if trend is None else trend) for share, trend in zip(shares, trends, strict=True))
-    return FoldChanges(value, noise * _moderated(squares, degrees), sample_weights)
+    return ReagentChanges(value, noise * _moderated(squares, degrees), sample_weights)
 
 
 def _bins(level: np.ndarray) -> list[np.ndarray]:

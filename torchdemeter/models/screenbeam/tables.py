@@ -4,13 +4,13 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from torchdemeter.assays.comparisons import Comparison
-from torchdemeter.models.screenbeam.estimates import Estimates
+from torchdemeter.assays.counts.comparisons import Comparison
+from torchdemeter.models.screenbeam.estimates import ContrastEstimates
 from torchdemeter.models.screenbeam.fitting import LOW_COUNT, MISSING, Prepared
 from torchdemeter.stats.fdr import benjamini_hochberg
 
 
-def reagent_table(reagents: np.ndarray, genes: np.ndarray, prepared: Prepared, fit: Estimates) -> pd.DataFrame:
+def reagent_table(reagents: np.ndarray, genes: np.ndarray, prepared: Prepared, fit: ContrastEstimates) -> pd.DataFrame:
     fitted = {
         "effect": np.where(genes[prepared.kept] == "", np.nan, fit.reagent_effect),
         "fold_change": prepared.changes.value - fit.centre,
@@ -21,7 +21,7 @@ def reagent_table(reagents: np.ndarray, genes: np.ndarray, prepared: Prepared, f
     return pd.DataFrame({"reagent": reagents, "gene": genes, **table, "reason": prepared.reason})
 
 
-def gene_table(labels: np.ndarray, gene: np.ndarray, reagents: pd.DataFrame, fit: Estimates) -> pd.DataFrame:
+def gene_table(labels: np.ndarray, gene: np.ndarray, reagents: pd.DataFrame, fit: ContrastEstimates) -> pd.DataFrame:
     """`gene` [reagents] indexes `labels`; codes beyond them are reagents without a gene, which get no row."""
     kept, low, missing = (
         np.bincount(gene, reagents.reason == reason).astype(int) for reason in ("", LOW_COUNT, MISSING)

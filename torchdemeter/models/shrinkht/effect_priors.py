@@ -8,7 +8,7 @@ import torch
 from scipy.optimize import minimize_scalar
 from torch import Tensor
 
-from torchdemeter.models.shrinkht.evidence import Evidence, NoisePrior, spanning
+from torchdemeter.models.shrinkht.evidence import NoisePrior, ReagentEvidence, spanning
 from torchdemeter.stats.mixtures import half_normals, learned_weights, likelihood, log_concave_weights
 
 _BLOCK_CELLS = 400_000
@@ -42,7 +42,7 @@ class EffectPrior:
 
 
 def joint_blocks(
-    evidence: Evidence, noise: NoisePrior | None, means: np.ndarray, sds: np.ndarray
+    evidence: ReagentEvidence, noise: NoisePrior | None, means: np.ndarray, sds: np.ndarray
 ) -> Iterator[tuple[slice, Tensor, Tensor, Tensor]]:
     """Yield rows, and over [rows, nodes, components] the estimate's gap, its precision, and the log-likelihood.
 
@@ -66,18 +66,18 @@ def joint_blocks(
         )
 
 
-def peaks(evidence: Evidence, noise: NoisePrior) -> np.ndarray:
+def peaks(evidence: ReagentEvidence, noise: NoisePrior) -> np.ndarray:
     return (evidence.height + noise.log_weights(evidence.nodes)).max(1) - np.log(2 * np.pi) / 2
 
 
-def by_node(evidence: Evidence, prior: EffectPrior) -> np.ndarray:
+def by_node(evidence: ReagentEvidence, prior: EffectPrior) -> np.ndarray:
     """[reagents, nodes]: the likelihood of the noise precision."""
     weights = torch.from_numpy(prior.weights).float()
     blocks = joint_blocks(evidence, None, prior.means, prior.sds)
     return torch.cat([likelihood(joint.flatten(1)).view_as(joint) @ weights for *_, joint in blocks]).double().numpy()
 
 
-def log_concave_prior(evidence: Evidence, noise: NoisePrior, mean: float, sd: float) -> EffectPrior:
+def log_concave_prior(evidence: ReagentEvidence, noise: NoisePrior, mean: float, sd: float) -> EffectPrior:
     """Narrow normals on an even grid. `mean` and `sd` are those of the best Gaussian prior."""
     estimate, error = evidence.at(noise)
     sd = max(sd, float(np.median(error)) / 2)
@@ -92,7 +92,7 @@ def log_concave_prior(evidence: Evidence, noise: NoisePrior, mean: float, sd: fl
 
 
 def spike_prior(
-    evidence: Evidence, noise: NoisePrior, mode: float, baseline: float | None
+    evidence: ReagentEvidence, noise: NoisePrior, mode: float, baseline: float | None
 ) -> tuple[EffectPrior, float]:
     """A spike at `mode`, a falling tail of any weight on each side, and a spike for reagents that match `baseline`.
 
@@ -114,7 +114,7 @@ def spike_prior(
     return EffectPrior((weights @ shapes).double().numpy(), means, sds), value + constant
 
 
-def inactive_spread(evidence: Evidence, noise: NoisePrior) -> float:
+def inactive_spread(evidence: ReagentEvidence, noise: NoisePrior) -> float:
     """The largest SD that the data allow for a term which all replicates share, and which is not the effect."""
     some = _spanning(evidence, noise)
     estimate, error = some.at(noise)
@@ -127,7 +127,7 @@ def inactive_spread(evidence: Evidence, noise: NoisePrior) -> float:
     return float(np.interp(-least, -values[last : last + 2], sds[last : last + 2]))
 
 
-def find_mode(evidence: Evidence, noise: NoisePrior, baseline: float | None) -> tuple[float, bool]:
+def find_mode(evidence: ReagentEvidence, noise: NoisePrior, baseline: float | None) -> tuple[float, bool]:
     """Where the spike fits best, and whether it fits nearly as well at `baseline`."""
     some = _spanning(evidence, noise)
     ranked, error = some.at(noise)
@@ -144,11 +144,13 @@ def find_mode(evidence: Evidence, noise: NoisePrior, baseline: float | None) -> 
     return float(best.x), baseline is not None and loss(baseline) < best.fun + _CLEAR_GAIN
 
 
-def _spanning(evidence: Evidence, noise: NoisePrior) -> Evidence:
+def _spanning(evidence: ReagentEvidence, noise: NoisePrior) -> ReagentEvidence:
     return evidence[spanning(evidence.at(noise)[0], _SEARCHED)]
 
 
-def _by_component(evidence: Evidence, noise: NoisePrior, means: np.ndarray, sds: np.ndarray) -> tuple[Tensor, float]:
+def _by_component(
+    evidence: ReagentEvidence, noise: NoisePrior, means: np.ndarray, sds: np.ndarray
+) -> tuple[Tensor, float]:
     """The likelihood [reagents, components], and the sum of the logs of the factors taken out of its rows."""
     blocks, constant = [], 0.0
     for *_, joint in joint_blocks(evidence, noise, means, sds):

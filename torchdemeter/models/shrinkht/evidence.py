@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import gammainccinv, gammaincinv, gammaln
 
-from torchdemeter.models.shrinkht.terms import Terms
+from torchdemeter.models.shrinkht.terms import LinearTerms
 
 INTERCEPT_VARIANCE = 1000.0  # R-INLA's, for values of about 1
 MAX_NODES = 160
@@ -35,7 +35,7 @@ class NoisePrior:
 
 
 @dataclass(frozen=True, eq=False)
-class Evidence:
+class ReagentEvidence:
     """[reagents, nodes]: the log-likelihood of an effect b is `height` + log N(`estimate`; b, `variance`)."""
 
     nodes: np.ndarray
@@ -43,8 +43,8 @@ class Evidence:
     variance: np.ndarray
     height: np.ndarray
 
-    def __getitem__(self, rows: np.ndarray | slice) -> "Evidence":
-        return Evidence(self.nodes, self.estimate[rows], self.variance[rows], self.height[rows])
+    def __getitem__(self, rows: np.ndarray | slice) -> "ReagentEvidence":
+        return ReagentEvidence(self.nodes, self.estimate[rows], self.variance[rows], self.height[rows])
 
     def __len__(self) -> int:
         return len(self.estimate)
@@ -66,7 +66,7 @@ def spanning(estimates: np.ndarray, most: int) -> np.ndarray:
 class Reagents:
     """Values [reagents, samples], grouped by which are missing, since a group shares its covariance."""
 
-    def __init__(self, values: np.ndarray, terms: Terms) -> None:
+    def __init__(self, values: np.ndarray, terms: LinearTerms) -> None:
         self.values, self.terms = values, terms
         present = ~np.isnan(values)
         _, first, pattern = np.unique(np.packbits(present, axis=1), return_index=True, return_inverse=True, axis=0)
@@ -87,7 +87,7 @@ class Reagents:
         count = min(int(np.log(high / low) * np.sqrt(most) / 1.2) + 3, MAX_NODES)
         return np.geomspace(low, high, count)
 
-    def evidence(self, nuisance_sd: Mapping[str, float], nodes: np.ndarray) -> Evidence:
+    def evidence(self, nuisance_sd: Mapping[str, float], nodes: np.ndarray) -> ReagentEvidence:
         estimate, variance, height = np.empty((3, len(self.values), len(nodes)))
         for (rows, axes, contrast, weights), block in zip(self._rotated(nuisance_sd, nodes), self._blocks, strict=True):
             rotated = block @ axes
@@ -96,7 +96,7 @@ class Reagents:
             variance[rows] = 1 / information
             constant = np.log(weights / (2 * np.pi)).sum(0) - np.log(information / (2 * np.pi))
             height[rows] = (constant + fitted**2 * information - rotated**2 @ weights) / 2
-        return Evidence(nodes, estimate, variance, height)
+        return ReagentEvidence(nodes, estimate, variance, height)
 
     def parameters(self, nuisance_sd: Mapping[str, float], nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """[reagents, nodes]: the effective parameters number the first, plus the second x the effect's variance."""

@@ -6,8 +6,8 @@ import numpy as np
 from scipy.optimize import brentq, minimize
 from scipy.special import digamma
 
-from torchdemeter.models.shrinkht.evidence import Evidence, NoisePrior, Reagents, spanning
-from torchdemeter.models.shrinkht.settings import Settings
+from torchdemeter.models.shrinkht.evidence import NoisePrior, ReagentEvidence, Reagents, spanning
+from torchdemeter.models.shrinkht.settings import PlateSettings
 
 SHAPES = 0.3, 100.0  # at 100, the reagents' noise SDs differ by 5%
 ENOUGH = 5000  # reagents, where another prior of the effect is then learned from all
@@ -22,7 +22,7 @@ class GaussianPriors:
     nuisance_sd: dict[str, float]
 
 
-def learn_gaussian_priors(reagents: Reagents, settings: Settings) -> GaussianPriors:
+def learn_gaussian_priors(reagents: Reagents, settings: PlateSettings) -> GaussianPriors:
     """Learn the priors that `settings` does not fix."""
     if settings.prior != "gaussian" and len(reagents.values) > ENOUGH:
         some = spanning(reagents.terms.differences(reagents.values), ENOUGH)
@@ -86,7 +86,7 @@ def _log_gap(shape: float) -> float:
     return float(np.log(shape) - digamma(shape))
 
 
-def _mean_log_likelihood(evidence: Evidence, priors: GaussianPriors) -> tuple[float, list[float]]:
+def _mean_log_likelihood(evidence: ReagentEvidence, priors: GaussianPriors) -> tuple[float, list[float]]:
     """Also its slopes in the effect's mean and log SD, and in the precision's log shape and log mean."""
     precision = 1 / (evidence.variance + priors.sd**2)
     gap = evidence.estimate - priors.mean

@@ -16,15 +16,15 @@ from torchdemeter.models.shrinkht.effect_priors import (
 from torchdemeter.models.shrinkht.evidence import NoisePrior, Reagents
 from torchdemeter.models.shrinkht.gaussian_priors import learn_gaussian_priors, refitted_noise
 from torchdemeter.models.shrinkht.posterior import COLUMNS, Hypothesis, summarise
-from torchdemeter.models.shrinkht.settings import Settings
-from torchdemeter.models.shrinkht.terms import Terms
+from torchdemeter.models.shrinkht.settings import PlateSettings
+from torchdemeter.models.shrinkht.terms import LinearTerms
 
 _CLEAR = 3.5  # standard errors
 
 
 @dataclass(frozen=True, eq=False)
 class Fit:
-    terms: Terms
+    terms: LinearTerms
     effect: EffectPrior
     noise: NoisePrior
     nuisance_sd: dict[str, float]
@@ -46,8 +46,8 @@ class Fit:
 
 def fit_priors(
     values: np.ndarray,
-    terms: Terms,
-    settings: Settings,
+    terms: LinearTerms,
+    settings: PlateSettings,
     baseline: Literal["zero", "mean", "mode"] = "zero",
     baseline_error: float = 0.0,
 ) -> Fit:
@@ -97,10 +97,10 @@ def fit_priors(
     return Fit(terms, effect, noise, nuisance_sd, origin, Hypothesis(settings.sign, edge, error, spike_error))
 
 
-def noise_from_controls(groups: list[np.ndarray], terms: Terms) -> tuple[float, float]:
+def noise_from_controls(groups: list[np.ndarray], terms: LinearTerms) -> tuple[float, float]:
     """The shape and rate of the noise prior, from each control's wells [wells, samples], which share one effect."""
     values = np.concatenate([wells - np.outer(terms.differences(wells).mean(), terms.contrast) for wells in groups])
-    learned = learn_gaussian_priors(Reagents(values, terms), Settings("gaussian", effect_prior=(0.0, 1e-9))).noise
+    learned = learn_gaussian_priors(Reagents(values, terms), PlateSettings("gaussian", effect_prior=(0.0, 1e-9))).noise
     # A level known from so many wells is as doubtful as one drawn from a gamma of half that shape.
     shape = 1 / (1 / learned.shape + 2 / (len(values) - len(groups)))
     return shape, shape * learned.typical_sd**2

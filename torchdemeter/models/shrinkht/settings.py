@@ -12,7 +12,7 @@ MAX_NOISE_SHAPE = 1000.0
 
 
 @dataclass(frozen=True)
-class Settings:
+class PlateSettings:
     prior: Family = "spike"
     direction: Literal["positive", "negative"] = "positive"
     threshold: float = 0.0  # a hit lies further than this from the baseline
@@ -48,8 +48,8 @@ class Settings:
 
 
 PRESETS = {
-    "default": Settings(),
-    "paper": Settings("log-concave", centre_samples=False, uncertain_baseline=False),
+    "default": PlateSettings(),
+    "paper": PlateSettings("log-concave", centre_samples=False, uncertain_baseline=False),
 }
 
 

@@ -6,14 +6,14 @@ import numpy as np
 
 
 @dataclass(frozen=True, eq=False)
-class Terms:
+class LinearTerms:
     """A value is an intercept, plus `contrast` times the effect, plus a term for each factor's level, plus noise."""
 
     contrast: np.ndarray  # [samples]: 1 if untreated and 0 if treated; -1 throughout with one condition
     factors: dict[str, np.ndarray]  # [samples, levels] indicators
 
     @classmethod
-    def of(cls, treated: np.ndarray, levels: dict[str, np.ndarray]) -> "Terms":
+    def of(cls, treated: np.ndarray, levels: dict[str, np.ndarray]) -> "LinearTerms":
         """`levels` has each sample's label for each nuisance factor. An intercept stands for the first, sorted."""
         two = len(set(treated)) > 1
         factors = {name: (labels[:, None] == np.unique(labels)[int(two) :]) * 1.0 for name, labels in levels.items()}

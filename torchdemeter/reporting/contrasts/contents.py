@@ -6,7 +6,7 @@ from dataclasses import replace
 import pandas as pd
 
 from torchdemeter.reporting import citations
-from torchdemeter.reporting.contrasts import charts, quality
+from torchdemeter.reporting.contrasts import charts, verdict
 from torchdemeter.reporting.page import MOST_VALUES, Columns, Explorer, Field, Page, Panel, counted, listed
 from torchdemeter.results.contrasts import Contrasts
 
@@ -57,7 +57,7 @@ def page(result: Contrasts, only: Sequence[str]) -> Page:
     findings = [
         replace(finding, text=f"{name}: {finding.text}") if len(designs) > 1 else finding
         for name, design in designs.items()
-        for finding in quality.findings(genes[name], reagents[name], samples[name], design)
+        for finding in verdict.findings(genes[name], reagents[name], samples[name], design)
     ]
     sizes = [len(table) // len(designs) for table in (result.genes, result.reagents)]
     each = sizes[0] * len(_FIELDS) + sizes[1] * len(_REAGENT_FIELDS)

@@ -6,7 +6,7 @@ import pandas as pd
 from torchdemeter.errors import InputError
 from torchdemeter.reporting import charts
 from torchdemeter.reporting.charts import BLUE, GREY, ORANGE, RED, Chart, chart, curve, dots, guide, histogram
-from torchdemeter.reporting.fits import quality
+from torchdemeter.reporting.fits import verdict
 from torchdemeter.reporting.fits.splitting import HairpinSplit
 from torchdemeter.results.lookup import find_gene
 from torchdemeter.results.reader import Results
@@ -15,7 +15,7 @@ from torchdemeter.results.reader import Results
 def effects(run: Results) -> Chart:
     """The distribution of the genes' average effects, with each kind of control apart."""
     average = run.genes["average_effect"].to_numpy()
-    positive, negative = quality.controls(run, "positive"), quality.controls(run, "negative")
+    positive, negative = verdict.controls(run, "positive"), verdict.controls(run, "negative")
     groups = (
         ("Other genes", ~positive & ~negative, GREY),
         ("Negative controls", negative, BLUE),
@@ -29,14 +29,14 @@ def effects(run: Results) -> Chart:
 
 def control_separation(run: Results) -> Chart:
     """Each cell line's SSMD of the positive against the negative controls' unshrunk effects."""
-    by_line = quality.separation(run)
+    by_line = verdict.separation(run)
     if by_line.isna().all():
         raise InputError(f"{run.path} has too few control genes to separate. Fit with --positive and --negative.")
     return separation_by_line(by_line)
 
 
 def separation_by_line(by_line: pd.Series) -> Chart:
-    return _by_line(by_line, "SSMD", [quality.CLEAR_SSMD, quality.FAILED_SSMD], by_line > quality.FAILED_SSMD)
+    return _by_line(by_line, "SSMD", [verdict.CLEAR_SSMD, verdict.FAILED_SSMD], by_line > verdict.FAILED_SSMD)
 
 
 def screen_signal(run: Results) -> Chart:
@@ -63,7 +63,7 @@ def convergence(run: Results) -> Chart:
 def batches(run: Results) -> Chart:
     """Each screen's noise against the strength of its gene effects, coloured by batch."""
     colours, points = [BLUE, ORANGE, charts.GREEN, RED, "#cc79a7", "#56b4e9", charts.INK], []
-    for index, (batch, screens) in enumerate(quality.screen_table(run).groupby("batch", sort=False)):
+    for index, (batch, screens) in enumerate(verdict.screen_table(run).groupby("batch", sort=False)):
         place = screens["strength"], screens["noise_sd"], screens["cell_line"]
         trace = dots(charts.literal([batch])[0], *place, colours[index % len(colours)])
         points.append(trace | {"hovertemplate": "%{text}: %{x:.2f}, %{y:.2f}<extra></extra>"})

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 import pandas as pd
 
 from torchdemeter.reporting import citations
-from torchdemeter.reporting.fits import charts, quality
+from torchdemeter.reporting.fits import charts, verdict
 from torchdemeter.reporting.fits.gene_table import explorer
 from torchdemeter.reporting.page import Page, Panel, counted
 from torchdemeter.results.reader import Results
 
 
 def page(run: Results, only: Sequence[str]) -> Page:
-    table, by_line = explorer(run, only), quality.separation(run)
+    table, by_line = explorer(run, only), verdict.separation(run)
     nouns = {
         "genes": ("gene", ""),
         "hairpins": ("hairpin", ""),
@@ -23,7 +23,7 @@ def page(run: Results, only: Sequence[str]) -> Page:
     return Page(
         title="Gene dependencies",
         subtitle=", ".join(sizes.values()),
-        findings=quality.findings(run, by_line),
+        findings=verdict.findings(run, by_line),
         panels=_panels(run, by_line),
         tables={"Batches": _batch_table(run, by_line)} if len(run.labels("batches")) > 1 else {},
         explorer=table,
@@ -72,7 +72,7 @@ def _panels(run: Results, by_line: pd.Series) -> list[Panel]:
 
 
 def _batch_table(run: Results, by_line: pd.Series) -> pd.DataFrame:
-    screens = quality.screen_table(run)
+    screens = verdict.screen_table(run)
     screens = screens.assign(ssmd=screens["cell_line"].map(by_line), shared=screens["cell_line"].duplicated(keep=False))
     by_batch = screens.groupby("batch", sort=False)
     hairpins = pd.Series(pd.notna(run.array("hairpin_offsets/mean")).sum(1), run.labels("batches"))

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from torchdemeter.reporting import citations
 from torchdemeter.reporting.page import Columns, Explorer, Field, Page, Panel, counted
-from torchdemeter.reporting.plates import charts, quality
+from torchdemeter.reporting.plates import charts, verdict
 from torchdemeter.results.plate_hits import PlateHits
 
 MOST_WELLS = 300_000  # in all the heat maps
@@ -41,7 +41,7 @@ def page(result: PlateHits, only: Sequence[str]) -> Page:
     return Page(
         title="Hits from plates",
         subtitle=", ".join(sizes + [counted(len(result.plate_quality), "plate")] * charts.has_plates(result)),
-        findings=quality.findings(result),
+        findings=verdict.findings(result),
         panels=_panels(result, only),
         explorer=Explorer("Reagents", caption, _FIELDS, "", columns, {"All reagents": {}}),
         methods=_methods(result),

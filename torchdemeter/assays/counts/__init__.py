@@ -1,0 +1,1 @@
+"""Tables of counts or intensities, and the fold changes between their samples."""

@@ -1,0 +1,151 @@
+"""Which samples make each screen of each batch, and what each is compared with."""
+
+from collections import defaultdict
+from dataclasses import dataclass, replace
+
+from torchdemeter.assays.samples import DAY_ZERO, PLASMID, Sample, SampleSheet
+from torchdemeter.assays.screens.fold_changes import FOLD_CHANGES
+from torchdemeter.errors import InputError
+from torchdemeter.io.headers import is_reserved
+from torchdemeter.io.problems import Problems
+from torchdemeter.io.records import Record
+
+_MEND = "Name its plasmid or day-0 sample in the column 'reference', or exclude it."
+
+
+@dataclass(frozen=True)
+class Replicate:
+    sample: Sample
+    references: tuple[Sample, ...]  # none where the batch's mean day 0 stands in
+
+
+@dataclass(frozen=True, eq=False)
+class BatchDesign:
+    name: str
+    screens: dict[str, list[Replicate]]  # by the name of their column
+    plasmids: list[Sample]
+    starts: list[Sample]  # the references that have none themselves: plasmid and day 0
+    samples: list[Sample]  # all that are used, in the sheet's order
+
+
+def design_batches(sheet: SampleSheet, logs: bool, record: Record, problems: Problems) -> list[BatchDesign]:
+    """Group a sheet's samples. With `logs` the values are log intensities, whose day 0 may be missing."""
+    sheet = _with_references(sheet, record)
+    replicates, unused = _replicates(sheet, logs, problems)
+    record.note("Samples that have no reference and are not one give no fold changes.", [each.name for each in unused])
+    record.note(
+        "Samples with no day 0 of their own are compared with their batch's mean day 0.",
+        [replicate.sample.name for replicate in replicates if not replicate.references],
+    )
+    names = _screen_names([replicate.sample for replicate in replicates], record, problems)
+    batches: dict[str, dict[str, list[Replicate]]] = defaultdict(lambda: defaultdict(list))
+    for replicate, name in zip(replicates, names, strict=True):
+        batches[replicate.sample.batch][name].append(replicate)
+    if len(batches) > 1 and "" in batches:
+        problems += [
+            f"{each.sample.place}: {each.sample.name!r} has no batch, and other samples have one. Fill it in."
+            for each in replicates
+            if not each.sample.batch
+        ]
+    if not replicates and not problems:
+        problems.append(f"{sheet.source}: no sample has a reference. Name each one's plasmid or day 0 in 'reference'.")
+    return [_batch(name, screens, unused, sheet, problems) for name, screens in batches.items()]
+
+
+def _is_start(condition: str) -> bool:
+    return bool(PLASMID.fullmatch(condition) or DAY_ZERO.fullmatch(condition))
+
+
+def _with_references(sheet: SampleSheet, record: Record) -> SampleSheet:
+    """A sheet that names no reference at all, and has one condition such as plasmid or day0, means that one."""
+    starts = {sample.condition for sample in sheet.samples if _is_start(sample.condition)}
+    if len(starts) != 1 or any(sample.reference for sample in sheet.samples):
+        return sheet
+    record.note(f"{sheet.source} names no references, so its starting condition is the reference.", starts)
+    return replace(sheet, samples=tuple(replace(sample, reference=min(starts)) for sample in sheet.samples))
+
+
+def _replicates(sheet: SampleSheet, logs: bool, problems: Problems) -> tuple[list[Replicate], list[Sample]]:
+    conditions = {sample.condition for sample in (*sheet.samples, *sheet.excluded)} - {""}
+    found: dict[Sample, tuple[Sample, ...]] = {}
+    for sample in sheet.samples:
+        try:
+            found[sample] = sheet.references(sample)
+        except InputError as error:
+            if logs and sample.reference in conditions:
+                found[sample] = ()
+            else:
+                problems.append(str(error))
+    referred = {reference for references in found.values() for reference in references}
+    named = {sample.reference for sample in sheet.samples}
+    starting = ({sample.condition for sample in referred if not found.get(sample)} | named) - {""}
+    replicates, unused = [], []
+    for sample, references in found.items():
+        if references:
+            replicates.append(Replicate(sample, _matched(sample, references, logs)))
+        elif sample in referred:
+            continue
+        elif sample.condition in starting or _is_start(sample.condition):
+            unused.append(sample)
+        elif logs and referred and (sample.reference or sample.condition):
+            replicates.append(Replicate(sample, ()))
+        elif sample.reference:
+            problems.append(f"{sample.place}: the reference of {sample.name!r} is excluded, or is itself. {_MEND}")
+        elif any(named) and len(found) == len(sheet.samples):  # a mistyped reference leaves the right one unused
+            problems.append(f"{sample.place}: {sample.name!r} has no reference, and is not one. {_MEND}")
+    return replicates, unused
+
+
+def _matched(sample: Sample, references: tuple[Sample, ...], logs: bool) -> tuple[Sample, ...]:
+    """Those of the same line and replicate, if the references are the line's own and are labelled."""
+    labelled = all(other.replicate and other.cell_line == sample.cell_line for other in references)
+    if not (labelled and sample.replicate) or any(PLASMID.fullmatch(other.condition) for other in references):
+        return references
+    paired = tuple(other for other in references if other.replicate == sample.replicate)
+    if logs and all(
+        other.condition == sample.reference and other.reference in ("", other.condition) for other in references
+    ):
+        return paired
+    return paired or references
+
+
+def _screen_names(samples: list[Sample], record: Record, problems: Problems) -> list[str]:
+    conditions = defaultdict(set)
+    for sample in samples:
+        conditions[sample.cell_line].add(sample.condition)
+    split = [line for line, seen in conditions.items() if line and len(seen) > 1]
+    record.note("Cell lines with several conditions have a column LINE_CONDITION for each.", split)
+    names: list[str] = []
+    first: dict[str, Sample] = {}
+    for sample in samples:
+        parts = [sample.cell_line] + [sample.condition] * (not sample.cell_line or sample.cell_line in split)
+        name = "_".join(filter(None, parts)) or ("screen" if sample.replicate else sample.name)
+        other = first.setdefault(name, sample)
+        if (other.cell_line, other.condition) != (sample.cell_line, sample.condition):
+            problems.append(f"{sample.place} and {other.place} would both be the screen {name!r}. Rename one.")
+        if is_reserved(name, FOLD_CHANGES):
+            problems.append(f"{sample.place}: the screen {name!r} would be read as a column of labels. Rename it.")
+        if not sample.cell_line and len(conditions) > 1:
+            problems.append(f"{sample.place}: {sample.name!r} has no cell line, and others have one. Fill it in.")
+        names.append(name)
+    return names
+
+
+def _batch(
+    name: str, screens: dict[str, list[Replicate]], unused: list[Sample], sheet: SampleSheet, problems: Problems
+) -> BatchDesign:
+    replicates = [replicate for screen in screens.values() for replicate in screen]
+    ends = {replicate.sample for replicate in replicates}
+    references = {other for replicate in replicates for other in replicate.references}
+    references |= {sample for sample in unused if sample.batch == name}
+    samples = [sample for sample in sheet.samples if sample in ends or sample in references]
+    starts = [sample for sample in samples if sample not in ends]
+    if not starts:
+        problems.append(f"{samples[0].place}: the batch of {samples[0].name!r} has no plasmid or day 0. {_MEND}")
+    lined = any(sample.cell_line for sample in ends)
+    plasmids = [
+        sample
+        for sample in starts
+        if PLASMID.fullmatch(sample.condition) or (lined and not sample.cell_line and not _is_start(sample.condition))
+    ]
+    return BatchDesign(name, dict(screens), plasmids, starts, samples)

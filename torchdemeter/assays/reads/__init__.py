@@ -1,0 +1,1 @@
+"""From FASTQ files to each reagent's reads."""

@@ -1,0 +1,52 @@
+"""What `count` reports beside the counts."""
+
+from typing import Any
+
+from torchdemeter.assays.reads.lanes import Lane
+from torchdemeter.assays.reads.matching import STRANDS, Tally
+from torchdemeter.io.schemas import Column, TableFormat
+
+N_UNMAPPED = 20
+
+MAPPING_SUMMARY = TableFormat(
+    "count-summary",
+    "How the reads of each FASTQ file mapped.",
+    (
+        Column("sample", "text", "The file's sample."),
+        Column("file", "text", "Its path."),
+        Column("reads", "integer", "All its reads."),
+        Column("mapped", "integer", "Those that were counted."),
+        Column("mapping_rate", "float", "Their share."),
+        Column("one_mismatch", "integer", "Mapped reads that needed a mismatch."),
+        Column("ambiguous", "integer", "Reads that fit several reagents equally well, and were not counted."),
+        Column("strand", "text", "forward, reverse or both."),
+        Column("offsets", "text", "How many bases usually come before the reagent, such as '22 to 30'."),
+        Column("flanks", "text", "The constant bases around the reagent; a dot is any base."),
+    ),
+)
+UNMAPPED_READS = TableFormat(
+    "count-unmapped",
+    "The commonest reads of each sample that match no reagent.",
+    (
+        Column("sample", "text", "The sample."),
+        Column("read", "text", "Up to its first 150 bases."),
+        Column("count", "integer", "How often it was seen; a lower bound past 200,000 different reads."),
+    ),
+)
+
+
+def lane_summary(lane: Lane, tally: Tally) -> tuple[Any, ...]:
+    used = {strand: layout for strand, layout in zip(STRANDS, tally.layouts, strict=True) if layout.offsets}
+    mapped = int(tally.counts.sum())
+    return (
+        lane.sample,
+        str(lane.path),
+        tally.reads,
+        mapped,
+        mapped / tally.reads if tally.reads else float("nan"),
+        tally.inexact,
+        tally.ambiguous,
+        "both" if len(used) > 1 else "".join(used),
+        "; ".join(f"{layout.offsets[0]} to {layout.offsets[-1]}" for layout in used.values()),
+        "; ".join(f"{layout.before.bases}[]{layout.after.bases}".replace("$", "") for layout in used.values()),
+    )

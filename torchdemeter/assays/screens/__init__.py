@@ -1,0 +1,1 @@
+"""Fold changes of a library in cell lines, as `fit` reads them."""

@@ -1,0 +1,1 @@
+"""The default priors, which are learned from the data."""

@@ -1,0 +1,143 @@
+"""Offset, scale, noise and signal of each screen, under priors learned from the other screens."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from torchdemeter.models.demeter.inference.blocks import Block
+from torchdemeter.models.demeter.inference.census import Census
+from torchdemeter.models.demeter.inference.evidence import Evidence, row_sums
+from torchdemeter.models.demeter.inference.ranks import Ranks
+from torchdemeter.models.demeter.inference.screen_terms import SLOPE_FLOOR, line_sums, regression_sums
+from torchdemeter.models.demeter.inference.solver import Marginals, Solution
+from torchdemeter.models.demeter.module import Demeter2
+from torchdemeter.stats.terms import Terms
+
+OFFSET_VARIANCE, SCALE_VARIANCE, SIGNAL_VARIANCE = 1.0, 0.3**2, 0.3**2  # between screens, before any are seen
+PRIOR_SCREENS = 2.0
+PRIOR_DEGREES = 10.0  # of a screen's noise variance
+LEAST_NOISE = 1e-4
+STEP = 0.7
+SIGNAL_GENES = 20.0
+
+
+class LearnedScreens(Terms):
+    offset_uncertainty: Tensor
+    scale_uncertainty: Tensor
+    signal_uncertainty: Tensor
+    batch_priors: Tensor
+    means: Tensor
+    shared_variance: Tensor
+    mean_uncertainty: Tensor
+    level_variance: Tensor
+
+    def __init__(self, module: Demeter2) -> None:
+        super().__init__(module.sizes, module.in_batch.device)
+        self.declare("offset_uncertainty", "batches lines")
+        self.declare("scale_uncertainty", "batches lines")
+        self.declare("signal_uncertainty", "lines")
+        self.declare("batch_priors", "batches 5", 1.0)  # mean and variance of the offset, of the scale; the noise
+        # What the shared terms imply for each hairpin or gene, kept between their updates.
+        self.declare("means", "2 hairpins")  # on-target and off-target
+        self.declare("shared_variance", "hairpins")  # of the deviations, counted for each hairpin that shares them
+        self.declare("mean_uncertainty", "batches hairpins")  # of the fitted offsets
+        self.declare("level_variance", "genes")
+
+    def refit_scales(self, module: Demeter2, block: Block, weights: Sequence[Tensor]) -> None:
+        signal = module.screen_signal[block.lines]
+        mix = torch.stack([signal, torch.ones_like(signal)])
+        for part, weight in zip(block.parts, weights, strict=True):
+            place = (part.batch, block.lines)
+            diluted = weight / (weight * self.shared_variance[part.hairpins, None]).add_(1)
+            count, x, xx, y, xy = line_sums(regression_sums(module, part, diluted, self.means), mix, 0 * mix)
+            offset, offset_variance, scale, scale_variance, _ = self.batch_priors[part.batch]
+            count, y = count + 1 / offset_variance, y + offset / offset_variance
+            precision = xx + 1 / scale_variance - x**2 / count
+            scale = ((xy + scale / scale_variance - x * y / count) / precision).clamp_min(SLOPE_FLOOR)
+            module.screen_scale[place], module.screen_offset[place] = scale.float(), ((y - scale * x) / count).float()
+            self.scale_uncertainty[place] = (1 / precision).float()
+            self.offset_uncertainty[place] = (1 / count + (x / count) ** 2 / precision).float()
+
+    def refit_noise(
+        self,
+        module: Demeter2,
+        block: Block,
+        solution: Solution,
+        seen: Marginals,
+        residuals: Sequence[Tensor],
+        score: Tensor,
+        evidence: Evidence,
+    ) -> None:
+        """Divide squared residuals by their degrees of freedom, which every fitted term takes a share of.
+
+        A line's screens may repeat each other's noise, even exactly. So how well they agree can raise the estimate
+        that comes from their average, but never lower it. `score` is weight x residual, summed over those screens.
+        """
+        inverse = solution.weight.clamp_min(1e-20).reciprocal_()
+        of_average = score.square().mul_(inverse)
+        for part, weight, residual in zip(block.parts, solution.noise_weights, residuals, strict=True):
+            place, rows = (part.batch, block.lines), part.hairpins
+            own_inverse, own_precision = part.narrow(inverse), part.narrow(seen.precision)
+            share = (weight * module.screen_scale[place] ** 2).mul_(own_inverse)  # of the line's screens
+            precision = share * own_precision
+            evidence.precision[part.batch].index_add_(0, rows, row_sums(precision))
+            left = (own_precision * -self.mean_uncertainty[part.batch, rows, None]).add_(1).clamp_min_(0)
+            squares, degrees = share * part.narrow(of_average), precision.mul_(left).mul_(own_inverse)
+            entries = [row_sums(squares) * module.hairpin_noise[rows], row_sums(degrees)]
+            evidence.noise.index_add_(0, rows, torch.stack(entries, dim=1))
+            sums = [(squares.sum(0), degrees.sum(0))]
+            if len(block.parts) > 1:
+                sums.append((residual.square().mul_(weight).sum(0), sums[0][1] + part.mask().sub_(share).sum(0)))
+            current, prior = module.noise_variance[place], PRIOR_DEGREES * self.batch_priors[part.batch, 4]
+            estimate = torch.stack([(current * total + prior) / (count + PRIOR_DEGREES) for total, count in sums])
+            module.noise_variance[place] = estimate.amax(0).clamp_min(LEAST_NOISE) ** STEP * current ** (1 - STEP)
+
+    def refit_signal(self, module: Demeter2, lines: Tensor, weight: Tensor, score: Tensor, evidence: Evidence) -> None:
+        """Regress a line's genes on their means, and then add how each gene's depth follows the new signal.
+
+        A gene counts once, however many hairpins it has, so in a small library the signal stays near 1 instead of
+        absorbing the line's own dependencies.
+        """
+        signal, mean = module.screen_signal[lines], module.gene_mean
+        information, echo = torch.stack([mean**2, self.level_variance]) @ weight / signal**2
+        echo *= self.signal_uncertainty[lines] > 0  # of the line's own noise in the means, once they have heard it
+        genes = (mean**2 @ weight) ** 2 / (mean**4 @ weight.square()).clamp_min(1e-20)
+        prior = echo + (1 + (SIGNAL_GENES / genes.clamp_min(0.1)) ** 2) / SIGNAL_VARIANCE
+        step = (mean @ score / signal + prior * (1 - signal)) / (information + prior)
+        module.screen_signal[lines] = new = (signal + step.clamp(-signal / 2, signal)).clamp_min(SLOPE_FLOOR)
+        self.signal_uncertainty[lines] = variance = 1 / (information + prior)
+
+        # A signal that was held near 1 would make every gene seem deeper, and so would a gene's own part in it.
+        trust = ((information + echo + 1 / SIGNAL_VARIANCE) * variance) ** 2
+        score = (score * (signal / new)).addcmul_(weight, mean[:, None] * (signal / new - 1))
+        contrast = 1 - 1 / new
+        information = weight @ (trust * contrast**2)
+        own = score.square() @ (trust * variance / new**3)
+        evidence.signal_slope += torch.stack([information, (information - own) * mean + score @ (trust * contrast)], 1)
+
+    def pool(self, module: Demeter2, census: Census, ranks: Ranks, earlier_lines: Tensor | None) -> None:
+        """Gather the screens' terms from all ranks, and learn how much they vary.
+
+        `earlier_lines` is the size of a reference, whose lines have a mean signal and scale of 1.
+        """
+        ranks.share_lines(
+            module.screen_offset, module.screen_scale, module.noise_variance, module.screen_signal,
+            self.offset_uncertainty, self.scale_uncertainty, self.signal_uncertainty,
+        )  # fmt: skip
+        screened = census.screened
+        count = screened.sum(1).clamp_min(1)
+        normalise, earlier = earlier_lines is None, 0 if earlier_lines is None else earlier_lines
+        module.screen_signal *= (len(module.screen_signal) + earlier) / (module.screen_signal.sum() + earlier)
+        if normalise:
+            module.screen_scale /= (module.screen_scale * screened).sum() / screened.sum()
+        priors = []
+        for term, uncertainty, start, anchor in (
+            (module.screen_offset, self.offset_uncertainty, OFFSET_VARIANCE, 0.0),
+            (module.screen_scale, self.scale_uncertainty, SCALE_VARIANCE, 0.0 if normalise else PRIOR_SCREENS),
+        ):
+            mean = ((term * screened).sum(1) + anchor) / (count + anchor)
+            squares = (((term - mean[:, None]) ** 2 + uncertainty) * screened).sum(1)
+            priors += [mean, (squares + PRIOR_SCREENS * start) / (count + PRIOR_SCREENS)]
+        noise = ((module.noise_variance.log() * screened).sum(1) / count).exp()
+        self.batch_priors = torch.stack([*priors, noise], dim=1)

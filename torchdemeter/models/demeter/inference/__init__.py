@@ -1,0 +1,1 @@
+"""The engine that trains a model, under any preset."""

@@ -1,0 +1,111 @@
+"""What cell lines say about the shared terms: sums over lines, which add up across blocks, steps and ranks.
+
+They are the natural parameters of a Gaussian likelihood for each shared term.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+
+import torch
+from torch import Tensor
+
+from torchdemeter.models.demeter.inference.blocks import Block
+from torchdemeter.models.demeter.inference.solver import Marginals, Solution
+from torchdemeter.models.demeter.module import Demeter2
+
+FIELDS = {
+    # A hairpin's mean terms multiply 1 (hairpin offset), scale (off-target) and scale x signal (on-target).
+    "by_batch": "batches hairpins 4",  # weighted sums of 1, scale, scale x signal, and of the value to explain
+    "by_hairpin": "hairpins 5",  # scale^2 x (1, signal, signal^2), and the value to explain x scale x (1, signal)
+    "deviation": "effects",
+    "gene_efficacy": "hairpins 3",  # information; information x efficacy + gradient; the gradient's share of noise
+    "seed_efficacy": "hairpins 3",
+    "precision": "batches hairpins",  # of a hairpin's knockdown, with its line's deviations integrated out
+    "noise": "hairpins 2",  # squared residuals over the screens' noise, and their degrees of freedom
+    "spread": "effects 4",  # (w x)^2, w, w^2, and w^2 x the variance at which w was taken
+    "signal_slope": "genes 2",  # information on a gene's mean from lines of unequal signal, and that x the estimate
+}
+
+
+class Evidence:
+    """Named views of one flat tensor."""
+
+    by_batch: Tensor
+    by_hairpin: Tensor
+    deviation: Tensor
+    gene_efficacy: Tensor
+    seed_efficacy: Tensor
+    precision: Tensor
+    noise: Tensor
+    spread: Tensor
+    signal_slope: Tensor
+
+    def __init__(self, module: Demeter2, flat: Tensor | None = None) -> None:
+        self.flat = module.off_target.new_zeros(evidence_length(module.sizes)) if flat is None else flat
+        vars(self).update(split_evidence(module.sizes, self.flat))
+
+    def add_means(self, module: Demeter2, block: Block, solution: Solution, residuals: Sequence[Tensor]) -> None:
+        """Add what the block says about hairpins' means, with its lines' deviations taken out."""
+        on_target, by_seeds = module.hairpin_means()
+        signal = module.screen_signal[block.lines]
+        for part, weight, residual in zip(block.parts, solution.noise_weights, residuals, strict=True):
+            scale, rows = module.screen_scale[part.batch, block.lines], part.hairpins
+            regressors = torch.stack([torch.ones_like(scale), scale, scale * signal], dim=1)
+            gram = weight @ torch.cat([regressors, regressors[:, 1:] * scale[:, None], regressors[:, 2:] ** 2], dim=1)
+            moments = (weight * residual) @ regressors
+            fitted = torch.stack([module.hairpin_offset[part.batch], by_seeds + module.off_target, on_target])[:, rows]
+            for term, columns in zip(fitted, ((0, 1, 2), (1, 3, 4), (2, 4, 5)), strict=True):
+                moments += term[:, None] * torch.stack([gram[:, column] for column in columns], dim=1)
+            # The weights count offset_variance as noise. The prior of the offsets will count it instead.
+            undo = 1 / (1 - module.offset_variance[rows] * gram[:, 3] / len(scale)).clamp_min(0.01)[:, None]
+            self.by_batch[part.batch].index_add_(0, rows, torch.cat([gram[:, :3], moments[:, :1]], dim=1) * undo)
+            self.by_hairpin.index_add_(0, rows, torch.cat([gram[:, 3:], moments[:, 1:]], dim=1) * undo)
+        self.deviation += solution.deviations.sum(1)
+
+    def add_efficacies(
+        self, module: Demeter2, block: Block, solution: Solution, seen: Marginals, score: Tensor
+    ) -> None:
+        """Add how each hairpin follows its genes and seeds from line to line. `score` is weight x residual."""
+        design, signal = block.design, module.signal(block.lines)
+        changes = (solution.deviations * signal).addcmul_(signal.sub_(1), module.effect_means()[:, None])
+        for sums, incidence, efficacy, leverage in (
+            (self.gene_efficacy, design.genes, module.gene_efficacy, seen.gene_leverage),
+            (self.seed_efficacy, design.seeds, module.seed_efficacy, seen.seed_leverage),
+        ):
+            change, efficacy = incidence @ changes, efficacy[design.hairpins]
+            gradient = row_sums(change * score)
+            information = row_sums(change.square_().mul_(seen.precision))
+            entries = [information, information * efficacy + gradient, row_sums(leverage) / efficacy]
+            sums.index_add_(0, design.hairpins, torch.stack(entries, dim=1))
+
+    def add_spreads(self, module: Demeter2, weight: Tensor, score: Tensor) -> None:
+        """Add how far each effect varies between lines."""
+        variance = module.effect_spreads() ** 2
+        information = row_sums(weight.square())
+        entries = [row_sums(score.square()), row_sums(weight), information, information * variance]
+        self.spread += torch.stack(entries, dim=1)
+
+
+def deviation_scores(module: Demeter2, solution: Solution, seen: Marginals) -> tuple[Tensor, Tensor]:
+    """Return the precision w of each unshrunk deviation x under its prior, and w x."""
+    kept = (seen.information * module.effect_spreads()[:, None] ** 2).add_(1).reciprocal_()
+    score = torch.addcmul(solution.gradient, seen.information, solution.deviations).mul_(kept)
+    return kept.mul_(seen.information), score
+
+
+def row_sums(matrix: Tensor) -> Tensor:
+    return matrix @ matrix.new_ones(matrix.shape[1])  # several times faster than sum() along a short axis
+
+
+def evidence_length(sizes: Mapping[str, int]) -> int:
+    return sum(map(math.prod, _shapes(sizes).values()))
+
+
+def split_evidence(sizes: Mapping[str, int], flat: Tensor) -> dict[str, Tensor]:
+    shapes = _shapes(sizes)
+    views = flat.split([math.prod(shape) for shape in shapes.values()])
+    return {name: view.view(shape) for (name, shape), view in zip(shapes.items(), views, strict=True)}
+
+
+def _shapes(sizes: Mapping[str, int]) -> dict[str, list[int]]:
+    return {name: [sizes[a] if a in sizes else int(a) for a in axes.split()] for name, axes in FIELDS.items()}

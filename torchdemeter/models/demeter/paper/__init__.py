@@ -1,0 +1,1 @@
+"""The published priors and their first stage."""

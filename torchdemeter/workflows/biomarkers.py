@@ -1,0 +1,190 @@
+"""Biomarkers: what sets apart the cell lines that need a gene."""
+
+from dataclasses import dataclass
+from os import PathLike
+from os.path import isfile
+from pathlib import Path
+from typing import TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from torchdemeter.analysis.associations import associate
+from torchdemeter.analysis.cell_lines import LineIndex
+from torchdemeter.analysis.essentiality import classify_dependencies
+from torchdemeter.analysis.findings import Findings
+from torchdemeter.analysis.groups import LEAST_IN_GROUP, compare_groups
+from torchdemeter.analysis.matrices import Axis, Matrix
+from torchdemeter.analysis.relations import GenePairs
+from torchdemeter.analysis.scores import Scores, ScoreSource, is_run, read_scores
+from torchdemeter.analysis.searches import (
+    MIN_LINES,
+    Names,
+    analysis_record,
+    check_finite,
+    check_search,
+    chosen_genes,
+    gene_names,
+)
+from torchdemeter.errors import InputError
+from torchdemeter.io.records import Record, some
+from torchdemeter.io.sheets import MAX_BYTES
+from torchdemeter.io.streams import check_file
+from torchdemeter.io.tables import Source
+from torchdemeter.io.words import listed
+from torchdemeter.results.lookup import find_lines
+from torchdemeter.workflows.options import Preset, chosen_preset
+
+Group: TypeAlias = Names | PathLike[str]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Biomarkers(Findings):
+    """The tables of `biomarkers`. `associations` is None without features, and `differences` without groups."""
+
+    NAME = "biomarkers"
+    TABLES = ("dependencies", "associations", "differences")
+
+    dependencies: pd.DataFrame
+    associations: pd.DataFrame | None
+    differences: pd.DataFrame | None
+
+    def summary(self, fdr: float = 0.1) -> list[str]:
+        """A line for each table."""
+        genes = self.dependencies
+        lines = [
+            f"{len(genes):,} genes: {genes.common_essential.sum():,} common essential and "
+            f"{genes.selective.sum():,} selective"
+        ]
+        if self.associations is not None:
+            best = self.associations[(self.associations["rank"] == 1) & (self.associations.fdr <= fdr)]
+            classes = best.biomarker_class[best.biomarker_class != ""].value_counts()
+            counts = "".join(f"; {name} {count:,}" for name, count in classes.items())
+            lines.append(f"{len(best):,} genes have a biomarker at FDR {fdr:g}{counts}")
+        if self.differences is not None:
+            effects = self.differences.effect[self.differences.fdr <= fdr]
+            more, less = (effects < 0).sum(), (effects > 0).sum()
+            lines.append(f"The case lines need {more:,} genes more and {less:,} less at FDR {fdr:g}")
+        return lines
+
+
+def biomarkers(
+    scores: ScoreSource,
+    genes: Names | None = None,
+    *,
+    expression: Source | None = None,
+    copy_number: Source | None = None,
+    damaging: Source | None = None,
+    hotspot: Source | None = None,
+    paralogs: Source | None = None,
+    interactions: Source | None = None,
+    cell_lines: Source | None = None,
+    case: Group | None = None,
+    control: Group | None = None,
+    groups: Source | None = None,
+    group_by: str | None = None,
+    top: int = 5,
+    min_lines: int = MIN_LINES,
+    threshold: float | None = None,
+    preset: Preset | None = None,
+    sd: Source | None = None,
+    genes_in: Axis | None = None,
+    keep_filtered: bool = False,
+    out: str | PathLike[str] | None = None,
+    overwrite: bool = False,
+) -> Biomarkers:
+    """List common essential and selective genes, and test each gene against features or between groups of lines.
+
+    Args:
+        scores: A run, or a matrix of scores as a path or a DataFrame.
+        genes: Those to test, by id or symbol. All of them, if not given.
+        expression: A matrix of log expression, either way round. Likewise `copy_number`.
+        damaging: A matrix that is above 0 where a gene has a damaging mutation. Likewise `hotspot`.
+        paralogs: Pairs of genes, for the class "paralog loss". Likewise `interactions`.
+        cell_lines: A table of each line's DepMap id and CCLE name.
+        case: Cell lines, or with `groups` the names of groups, as a list or joined by commas; or a file of lines.
+        control: What they are compared with. All other lines, if not given.
+        groups: A table of lines and their groups, in the column `group` or `group_by`.
+        top: How many features of each kind to list for each gene.
+        min_lines: The fewest cell lines that a gene and a feature must share to be tested.
+        threshold: A line depends on a gene whose score is below this. The run's, or -0.5, if not given.
+
+    The other arguments are as in `codependency`.
+    """
+    preset = chosen_preset(preset)
+    paper, record, names = preset == "paper", Record(), gene_names(genes)
+    kinds = {"expression": expression, "copy_number": copy_number, "damaging": damaging, "hotspot": hotspot}
+    features = {kind: source for kind, source in kinds.items() if source is not None}
+    lists = {name: pairs for name, pairs in (("paralog", paralogs), ("interaction", interactions)) if pairs is not None}
+    if lists and not features:
+        raise InputError("Pairs of genes classify features. Give --expression, --copy-number, --damaging or --hotspot.")
+    if case is None and any(option is not None for option in (control, groups, group_by)):
+        raise InputError("No case lines are named. Give --case, to compare groups of cell lines.")
+    if group_by is not None and groups is None:
+        raise InputError("--group-by names a column of the table of --groups. Give that too.")
+    if threshold is not None:
+        check_finite("--threshold", threshold)
+    inputs = [scores, sd, case, control, cell_lines, groups, *features.values(), *lists.values()]
+    Biomarkers.claim(out, inputs, overwrite=overwrite)
+    for source in features.values():  # each is read only when its turn comes
+        if isinstance(source, str | PathLike):
+            check_file(Path(source), MAX_BYTES)
+
+    def read(record: Record, unshrunk: bool) -> Scores:
+        return read_scores(
+            scores, record, sd=sd, genes_in=genes_in, unshrunk=unshrunk, keep_filtered=keep_filtered, keep=names
+        )
+
+    tested = read(record, unshrunk=False)
+    chosen = chosen_genes(tested, names)
+    threshold = float(tested.threshold if threshold is None else threshold)
+    dependencies = classify_dependencies(tested, threshold, chosen)
+    if is_run(scores) and not paper and (features or case is not None):
+        tested = read(Record(), unshrunk=True)
+    tested = tested.take(chosen) if names else tested
+    index, associations, differences = LineIndex(tested, cell_lines, record), None, None
+    if case is not None:
+        differences = compare_groups(tested, *_two_groups(tested, index, case, control, groups, group_by), paper)
+    if features:
+        check_search(tested, len(chosen) * len(features), top, min_lines)
+        related = {name: GenePairs(pairs, name, tested, record) for name, pairs in lists.items()}
+        matrices = ((kind, *index.read(source, kind, min_lines)) for kind, source in features.items())
+        associations = associate(tested, matrices, related, record, top=top, min_lines=min_lines, paper=paper)
+    settings = {"genes": names, "case": listed(case), "control": listed(control), "group_by": group_by}
+    numbers = {"top": int(top), "min_lines": int(min_lines), "threshold": threshold}
+    about = analysis_record(record, **settings, **numbers, preset=preset)
+    result = Biomarkers(about, dependencies, associations, differences)
+    if out is not None:
+        result.save(out, overwrite=overwrite)
+    return result
+
+
+def _two_groups(
+    scores: Matrix, index: LineIndex, case: Group, control: Group | None, groups: Source | None, column: str | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """The places of the case lines and of the control lines."""
+    labels, source = (scores.lines, scores.source) if groups is None else index.groups(groups, column, "groups")
+
+    def members(names: Group, role: str) -> np.ndarray:
+        if isinstance(names, PathLike) or (isinstance(names, str) and isfile(names)):  # noqa: PTH113
+            return index.listed(names, role)
+        known = sorted(set(labels) - {""})
+        given = [names] if isinstance(names, str) and names in known else listed(names)  # a name may hold a comma
+        if groups is None:
+            places = index.find(given)
+            find_lines(np.array(given, object)[places < 0].tolist(), scores.lines, source)
+            return np.unique(places)
+        if unknown := [name for name in given if name not in known]:
+            raise InputError(f"{source} puts no line with scores in the group {unknown[0]!r}. It has {some(known, 8)}.")
+        return np.flatnonzero(np.isin(labels, given))
+
+    first = members(case, "case")
+    second = np.setdiff1d(np.flatnonzero(labels != ""), first) if control is None else members(control, "control")
+    if len(both := np.intersect1d(first, second)):
+        raise InputError(f"--case and --control both have {some(scores.lines[both])}. Keep each line in one group.")
+    if min(len(first), len(second)) < LEAST_IN_GROUP:
+        raise InputError(
+            f"There are {len(first)} case and {len(second)} control lines, and each group needs {LEAST_IN_GROUP}. "
+            'For the samples of one screen, use "torchdemeter contrast".'
+        )
+    return first, second

@@ -1,0 +1,119 @@
+"""Co-dependencies: genes that the same cell lines need."""
+
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from torchdemeter.analysis.findings import Findings
+from torchdemeter.analysis.matrices import Axis
+from torchdemeter.analysis.partners import PartnerSearch
+from torchdemeter.analysis.scores import ScoreSource, read_scores
+from torchdemeter.analysis.searches import (
+    MIN_LINES,
+    Names,
+    analysis_record,
+    check_search,
+    chosen_genes,
+    gene_names,
+)
+from torchdemeter.errors import InputError
+from torchdemeter.io.records import Record
+from torchdemeter.io.tables import Source
+from torchdemeter.workflows.options import Preset, chosen_preset
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Codependencies(Findings):
+    """The tables of `codependency`. `nodes` and `edges` are None without a network."""
+
+    NAME = "codependency"
+    TABLES = ("partners", "nodes", "edges")
+    FIGURES = ("network.png", "network.svg")
+
+    partners: pd.DataFrame
+    nodes: pd.DataFrame | None = None
+    edges: pd.DataFrame | None = None
+
+    def summary(self, fdr: float = 0.1) -> list[str]:
+        """One gene's partners as lines of text, or a count for many genes."""
+        partners = self.partners
+        if partners.gene.nunique() == 1:
+            columns = ["partner_symbol", "correlation", "n_lines", "p_value", "fdr"]
+            return partners[columns].head(25).to_string(index=False, float_format="{:.3g}".format).split("\n")
+        found = partners.gene[partners.fdr <= fdr].nunique()
+        return [f"{found:,} of {partners.gene.nunique():,} genes have a partner at FDR {fdr:g}"]
+
+    def figure(self) -> "Figure":
+        """The network, as a matplotlib figure."""
+        if self.nodes is None or self.edges is None:
+            raise InputError("These co-dependencies have no network. Give one gene and network=True.")
+        from torchdemeter.reporting.network import network_figure
+
+        return network_figure(self.nodes, self.edges)
+
+    def _write(self, folder: Path) -> None:
+        super()._write(folder)
+        if self.nodes is not None:
+            figure = self.figure()
+            for name in self.FIGURES:
+                figure.savefig(folder / name, dpi=150)
+
+
+def codependency(
+    scores: ScoreSource,
+    genes: Names | None = None,
+    *,
+    top: int = 10,
+    network: bool = False,
+    min_lines: int = MIN_LINES,
+    preset: Preset | None = None,
+    sd: Source | None = None,
+    genes_in: Axis | None = None,
+    keep_filtered: bool = False,
+    out: str | PathLike[str] | None = None,
+    overwrite: bool = False,
+) -> Codependencies:
+    """Find the genes whose scores correlate most with each gene's across cell lines, in either direction.
+
+    Args:
+        scores: A run, or a matrix of scores as a path or a DataFrame.
+        genes: Those whose partners are wanted, by id or symbol, as a list or joined by commas. All, if not given.
+        top: How many partners to list for each.
+        network: Also build the paper's network around the one gene of `genes`.
+        min_lines: The fewest cell lines that two genes must share to be tested.
+        preset: "paper" tests the weighted correlation itself, and takes a run's posterior means.
+        sd: A matrix of the SDs of a matrix of scores.
+        genes_in: "rows" or "columns", for a matrix whose labels do not show it.
+        keep_filtered: Keep a run's genes that fail the filters on hairpins. Those of `genes` are always kept.
+        out: A folder to save the result in.
+        overwrite: Replace an earlier result there.
+    """
+    preset = chosen_preset(preset)
+    paper, record, names = preset == "paper", Record(), gene_names(genes)
+    if network and len(names) != 1:
+        raise InputError("A network is built around one gene. Give --genes exactly one.")
+    Codependencies.claim(out, [scores, sd], overwrite=overwrite)
+    matrix = read_scores(
+        scores, record, sd=sd, genes_in=genes_in, unshrunk=not paper, keep_filtered=keep_filtered, keep=names
+    )
+    chosen = chosen_genes(matrix, names)
+    check_search(matrix, len(chosen), top, min_lines)
+    search = PartnerSearch(matrix, min_lines, paper)
+    partners = search.partners(chosen, top)
+    reason = f"vary over {min_lines} cell lines that another gene has too"
+    if partners.empty:
+        subject = f"the scores of {', '.join(names)} do not" if names else "no gene's scores"
+        raise InputError(f"{matrix.source}: {subject} {reason}. Lower --min-lines, or choose other genes.")
+    alone = chosen[~pd.Index(matrix.ids[chosen]).isin(partners.gene)]
+    record.note(f"Genes have no partners if they do not {reason}.", matrix.symbols[alone])
+    about = analysis_record(record, genes=names, top=int(top), min_lines=int(min_lines), preset=preset)
+    result = Codependencies(about, partners, **(vars(search.network(chosen[0])) if network else {}))
+    if out is not None:
+        result.save(out, overwrite=overwrite)
+    return result

@@ -1,0 +1,167 @@
+"""From FASTQ files to a table of counts."""
+
+import os
+import re
+import threading
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from itertools import takewhile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from tqdm import tqdm
+
+from torchdemeter.assays.counts.table import COUNTS
+from torchdemeter.assays.reads.fastq import read_fastq
+from torchdemeter.assays.reads.lanes import Lane, find_lanes
+from torchdemeter.assays.reads.matching import Matcher, Tally
+from torchdemeter.assays.reads.summary import MAPPING_SUMMARY, N_UNMAPPED, UNMAPPED_READS, lane_summary
+from torchdemeter.assays.samples import SampleSheet, read_sample_sheet
+from torchdemeter.errors import InputError
+from torchdemeter.io.atomic import replacing_files
+from torchdemeter.io.csv_output import table_of, write_csv
+from torchdemeter.io.headers import is_reserved
+from torchdemeter.io.overwriting import claim_files, spare_inputs
+from torchdemeter.io.problems import Problems
+from torchdemeter.io.records import Record
+from torchdemeter.io.tables import Source
+from torchdemeter.library.vendor_sheet import read_library_sheet
+
+MAX_CELLS = 2_000_000_000
+_WORTH_WAITING = 1 << 30  # bytes of FASTQ that are still checked when the sheet is already known to be at fault
+
+
+@dataclass(frozen=True, eq=False)
+class ReadCounts:
+    counts: pd.DataFrame  # reagent, gene, sequence, then the samples
+    summary: pd.DataFrame  # a row for each file
+    unmapped: pd.DataFrame  # each sample's commonest unmapped reads
+    record: dict[str, Any]
+
+
+def count(
+    samples: Source,
+    *,
+    library: Source,
+    out: str | os.PathLike[str] | None = None,
+    mismatches: int = 0,
+    min_mapped: float = 0.05,
+    threads: int | None = None,
+    overwrite: bool = False,
+) -> ReadCounts:
+    """Count each reagent's reads in each sample. The offsets and the strand are found from the reads.
+
+    Args:
+        samples: The sample sheet, with the columns `sample` and `fastq`.
+        library: The reagents' sequences, with their ids and genes if it has them.
+        out: Where to write the counts. NAME.summary.csv and NAME.unmapped.csv go beside them.
+        mismatches: 0, or 1 to accept a read that is one base away from exactly one reagent.
+        min_mapped: A sample with a smaller share of its reads mapped is refused.
+        threads: How many files to read at once; by default, up to four.
+    """
+    _check_options(mismatches, min_mapped, threads)
+    paths = [] if out is None else _claim(Path(out), overwrite)
+    record, problems = Record(), Problems()
+    sheet = matcher = None
+    with problems.gathering():
+        sheet = read_sample_sheet(samples, record, problems)
+    with problems.gathering():
+        listed = read_library_sheet(library, record)
+        reagents = listed.by_sequence()
+        matcher = Matcher(reagents.sequence.tolist(), mismatches)
+    lanes = [] if sheet is None else _checked_lanes(sheet, problems)
+    spare_inputs(paths, [samples, library, *(lane.path for lane in lanes)])
+    if sheet is None or matcher is None or (problems and sum(map(_size, lanes)) > _WORTH_WAITING):
+        raise problems.error()
+    if len(sheet.samples) * len(reagents) > MAX_CELLS:
+        raise InputError(f"{sheet.source} would give more than the limit of {MAX_CELLS:,} counts. Split it by batch.")
+    counts, summary, unmapped = _count_lanes(lanes, matcher, threads or min(os.cpu_count() or 1, 4), problems)
+    _check_mapped(sheet, summary, unmapped, min_mapped, problems)
+    problems.refuse()
+    merged = listed.rows.drop_duplicates("reagent")
+    record.note(
+        f"Reagents of {listed.source} that share a sequence share a row.",
+        merged.reagent[merged.sequence.duplicated(keep=False)],
+    )
+    record.note("Files with almost no mapped reads add little.", summary.file[~(summary.mapping_rate >= min_mapped)])
+    result = ReadCounts(pd.concat([reagents, counts], axis=1), summary, unmapped, record.as_json())
+    if paths:
+        with replacing_files(paths[0].parent) as staging:
+            for path, table in zip(paths, (result.counts, summary, unmapped), strict=True):
+                write_csv(staging / path.name, table, index=False)
+    return result
+
+
+def _check_options(mismatches: int, min_mapped: float, threads: int | None) -> None:
+    problems = Problems()
+    if mismatches not in (0, 1):
+        problems.append(f"--mismatches {mismatches} is not possible. Give 0 or 1.")
+    if not 0 <= min_mapped <= 1:
+        problems.append(f"--min-mapped {min_mapped} is not a share. Give a number from 0 to 1.")
+    if threads is not None and threads < 1:
+        problems.append(f"--threads {threads} is not possible. Give 1 or more.")
+    problems.refuse()
+
+
+def _claim(out: Path, overwrite: bool) -> list[Path]:
+    stem = re.sub(r"\.(csv|tsv|txt)(\.gz)?$", "", out.name)
+    return claim_files(out.parent, [out.name, f"{stem}.summary.csv", f"{stem}.unmapped.csv"], overwrite=overwrite)
+
+
+def _checked_lanes(sheet: SampleSheet, problems: Problems) -> list[Lane]:
+    for sample in sheet.samples:
+        if is_reserved(sample.name, COUNTS):
+            problems.append(f"{sample.place}: {sample.name!r} would be read as a column of labels. Rename the sample.")
+        with problems.gathering():
+            sheet.references(sample)
+    return find_lanes(sheet, problems)
+
+
+def _size(lane: Lane) -> int:
+    return lane.path.stat().st_size
+
+
+def _count_lanes(
+    lanes: list[Lane], matcher: Matcher, threads: int, problems: Problems
+) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
+    stopped = threading.Event()
+
+    def tally_of(lane: Lane) -> Tally:
+        return matcher.tally(takewhile(lambda _: not stopped.is_set(), read_fastq(lane.path)))
+
+    counts: dict[str, np.ndarray] = {}
+    unmapped: dict[str, Counter[str]] = {}
+    rows = []
+    pool = ThreadPoolExecutor(threads)
+    try:
+        waiting = [pool.submit(tally_of, lane) for lane in lanes]
+        for lane in tqdm(lanes, "Counting", unit="file", leave=False, disable=None):
+            with problems.gathering(lane.place):
+                tally = waiting.pop(0).result()
+                counts[lane.sample] = counts.get(lane.sample, 0) + tally.counts
+                unmapped[lane.sample] = unmapped.get(lane.sample, Counter()) + tally.unmapped
+                rows.append(lane_summary(lane, tally))
+    finally:
+        stopped.set()
+        pool.shutdown(cancel_futures=True)
+    commonest = [(sample, *pair) for sample, reads in unmapped.items() for pair in reads.most_common(N_UNMAPPED)]
+    return pd.DataFrame(counts), table_of(MAPPING_SUMMARY, rows), table_of(UNMAPPED_READS, commonest)
+
+
+def _check_mapped(
+    sheet: SampleSheet, summary: pd.DataFrame, unmapped: pd.DataFrame, min_mapped: float, problems: Problems
+) -> None:
+    commonest = unmapped.groupby("sample").read.first()
+    for name, reads, mapped in summary.groupby("sample", sort=False)[["reads", "mapped"]].sum().itertuples():
+        if not reads:
+            problems.append(f"{sheet.named[name].place}: {name!r} has no reads. Check its files, or exclude it.")
+        elif not mapped or mapped < min_mapped * reads:
+            problems.append(
+                f"{sheet.named[name].place}: only {mapped:,} of the {reads:,} reads of {name!r} map to the library. "
+                + (f"The commonest other read is {commonest[name]!r}. " if name in commonest else "")
+                + "Check that the library is this screen's and that the reads cover its sequences; "
+                "or exclude the sample, or lower --min-mapped."
+            )

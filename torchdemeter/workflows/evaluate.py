@@ -1,0 +1,119 @@
+"""How good scores are, beside the gene average and RSA."""
+
+from dataclasses import dataclass
+from os import PathLike
+
+import numpy as np
+import pandas as pd
+
+from torchdemeter.analysis.baselines import baselines
+from torchdemeter.analysis.cell_lines import LineIndex
+from torchdemeter.analysis.control_genes import control_genes, unexpressed_genes
+from torchdemeter.analysis.evaluation import laid_out, measure, rival_of
+from torchdemeter.analysis.findings import Findings
+from torchdemeter.analysis.matrices import Axis, Matrix
+from torchdemeter.analysis.scores import ScoreSource, batch_labels, is_run, read_scores
+from torchdemeter.analysis.searches import analysis_record, check_finite
+from torchdemeter.assays.screens.batches import Screens
+from torchdemeter.assays.screens.reading import Inputs, read_screens
+from torchdemeter.errors import InputError
+from torchdemeter.io.records import Record
+from torchdemeter.io.tables import Source
+from torchdemeter.library.control_lists import GeneList
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Evaluation(Findings):
+    """The tables of `evaluate`. `agreement` is None without other scores."""
+
+    NAME = "evaluate"
+    TABLES = ("measures", "lines", "agreement")
+
+    measures: pd.DataFrame
+    lines: pd.DataFrame
+    agreement: pd.DataFrame | None
+
+    def summary(self) -> list[str]:
+        """The measures as lines of text, with a column for each method. Those that none has are left out."""
+        table = self.measures.set_index("method").rename_axis(None).astype(object).T
+        table = table.dropna(how="all")
+        return (
+            table.map(lambda value: f"{value:,}" if isinstance(value, int) else f"{value:.3f}").to_string().split("\n")
+        )
+
+
+def evaluate(
+    scores: ScoreSource,
+    *,
+    positive: GeneList | None = None,
+    negative: GeneList | None = None,
+    expression: Source | None = None,
+    unexpressed_below: float = 0.1,
+    against: ScoreSource | None = None,
+    screens: Screens | Inputs | None = None,
+    targets: Source | None = None,
+    sequences: str | None = None,
+    batches: Source | None = None,
+    cell_lines: Source | None = None,
+    sd: Source | None = None,
+    genes_in: Axis | None = None,
+    keep_filtered: bool = False,
+    out: str | PathLike[str] | None = None,
+    overwrite: bool = False,
+) -> Evaluation:
+    """Measure control separation, agreement with other scores, and leftover screen-quality and batch bias.
+
+    Args:
+        scores: A run, or a matrix of scores as a path or a DataFrame.
+        positive: Essential genes, as a file or a list; a run's own, if not given. Likewise `negative`.
+        expression: A matrix whose genes below `unexpressed_below` are each line's negative controls.
+        against: CRISPR scores, or another run.
+        screens: The fold changes as `fit` takes them, with `targets` and `sequences`, for the baselines.
+        batches: A table of lines and their batches. A run and screens have their own.
+        cell_lines: A table of each line's DepMap id and CCLE name.
+
+    The other arguments are as in `codependency`.
+    """
+    check_finite("--unexpressed-below", unexpressed_below)
+    if (screens is None or isinstance(screens, Screens)) and (targets is not None or sequences is not None):
+        raise InputError("--targets and --sequences describe matrices of fold changes. Give those as --screens.")
+    matrices = screens.values() if isinstance(screens, dict) else screens if isinstance(screens, list) else [screens]
+    inputs = [scores, sd, positive, negative, expression, against, targets, batches, cell_lines, *matrices]
+    Evaluation.claim(out, inputs, overwrite=overwrite)
+    record = Record()
+    matrix = read_scores(scores, record, sd=sd, genes_in=genes_in, keep_filtered=keep_filtered)
+    alone = matrix
+    if is_run(scores):  # shrunk towards the others, even a failed screen separates
+        alone = read_scores(scores, Record(), unshrunk=True, keep_filtered=keep_filtered)
+    index, unexpressed, rival = LineIndex(matrix, cell_lines, record), None, None
+    if expression is not None:
+        unexpressed = unexpressed_genes(matrix, *index.read(expression, "expression"), unexpressed_below)
+    controls = control_genes(matrix, positive, negative, unexpressed, record)
+    if against is not None:
+        other = read_scores(against, record, keep_filtered=keep_filtered, role="against", known_lines=index.count)
+        rival = rival_of(matrix, other, *index.match(other.lines, other.source))
+    methods: dict[str, Matrix] = {"scores": matrix}
+    of_lines = np.array([matrix.batches.get(line, "") for line in matrix.lines], object)
+    if screens is not None:
+        if not isinstance(screens, Screens):
+            screens = read_screens(screens, targets=targets, sequences=sequences)
+        record.inputs += screens.record["inputs"]
+        lines, theirs = index.match(screens.lines, "--screens", len(matrix.lines))
+        methods |= {name: laid_out(found, matrix) for name, found in baselines(screens, theirs).items()}
+        if not is_run(scores):
+            screened = np.array([np.isin(theirs, batch.lines) for batch in screens.batches])
+            of_lines[lines] = batch_labels(np.array([batch.name for batch in screens.batches]), screened)
+    if batches is not None:
+        of_lines = index.groups(batches, None, "batches")[0]
+    if not controls and not rival and len(set(of_lines) - {""}) < 2:
+        raise InputError(
+            f"There is nothing to judge {matrix.source} by. Give --positive with --negative or --expression, "
+            "or other scores as --against."
+        )
+    about = analysis_record(record, unexpressed_below=float(unexpressed_below))
+    result = Evaluation(
+        about | {"held_out": controls and controls.held_out}, *measure(methods, alone, controls, rival, of_lines)
+    )
+    if out is not None:
+        result.save(out, overwrite=overwrite)
+    return result

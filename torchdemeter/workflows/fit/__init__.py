@@ -1,0 +1,1 @@
+"""`fit`: DEMETER2, from screens to the folder of a run."""

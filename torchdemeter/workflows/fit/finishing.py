@@ -1,0 +1,84 @@
+"""From a trained fit to the files of its run."""
+
+from collections.abc import Iterator
+from contextlib import nullcontext
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from torchdemeter import __version__
+from torchdemeter.io.atomic import replacing_files
+from torchdemeter.io.records import Record
+from torchdemeter.models.demeter.inference.training import Training
+from torchdemeter.models.demeter.posterior.estimates import Estimates
+from torchdemeter.models.demeter.state import save_checkpoint
+from torchdemeter.results.locations import CHECKPOINT_NAME, RESULTS_NAME
+from torchdemeter.results.reader import Results
+from torchdemeter.results.scaling import Scale
+from torchdemeter.results.store import write_results
+from torchdemeter.workflows.fit.scales import fit_scales
+from torchdemeter.workflows.fit.supervision import Supervisor
+from torchdemeter.workflows.report import report
+
+FEW_GENES = 200
+
+
+def write_run(folder: Path, supervisor: Supervisor, record: Record, reference: Results | None) -> None:
+    """Every rank calls this. The files appear together, once all are whole."""
+    training = supervisor.training
+    screens, controls, ranks = training.screens, training.controls, training.ranks
+    estimates = Estimates(training)
+    terms = estimates.terms()
+    scale, true_scale = fit_scales(estimates, terms, reference, record)
+
+    def blocks() -> Iterator[dict[str, np.ndarray]]:
+        for block in estimates.matrices(true_scale.invert(training.settings.threshold)):
+            supervisor.check()
+            yield block
+
+    with replacing_files(folder) if ranks.writes else nullcontext(folder) as staging:
+        if ranks.writes:
+            whole = _whole_record(training, record, terms, scale)
+            whole |= {"identity": supervisor.identity, "units": scale.units, "threshold_scale": asdict(true_scale)}
+            write_results(
+                staging / RESULTS_NAME,
+                screens=screens, controls=controls, terms=terms, scale=scale, blocks=blocks(), record=whole,
+            )  # fmt: skip
+            report(staging)
+        else:
+            for _ in blocks():
+                pass
+        save_checkpoint(staging / CHECKPOINT_NAME, training, supervisor.identity)
+    ranks.heard([0], training.blocks.device)
+
+
+def _whole_record(training: Training, record: Record, terms: dict[str, np.ndarray], scale: Scale) -> dict[str, Any]:
+    progress, library = training.progress, training.screens.library
+    if not scale.from_controls and not training.earlier and len(library.genes) < FEW_GENES:
+        record.note(
+            "In a library of few genes, zero is its typical gene or hairpin without a target. If most of these genes "
+            "are depleted, only their differences hold; add negative controls or a --reference.",
+            library.genes,
+        )
+    record.note(
+        "These cell lines show almost none of the gene effects that the others share, so their screens have probably "
+        "failed. Do not use their effects.",
+        training.screens.lines[terms["lines/signal_floored"]],
+    )
+    if not progress.converged:
+        record.note("The fit stopped before it converged. Raise this setting.", ["max_epochs"])
+    return {
+        "version": __version__,
+        "settings": asdict(training.settings),
+        **record.as_json(),
+        "training": {
+            "epochs": len(progress.losses("svi")),
+            "converged": progress.converged,
+            "losses": progress.losses("svi"),
+            "first_stage_losses": progress.losses("first"),
+            "device": training.blocks.device.type,
+            "ranks": training.ranks.size,
+        },
+    }

@@ -1,0 +1,62 @@
+"""The scale of a fit's reported effects, and that of its threshold.
+
+The first puts the controls' estimates at 0 and -1. Learned priors shrink those, so the threshold, which is about true
+effects, is placed by the controls' unshrunk estimates.
+"""
+
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from torchdemeter.errors import InputError
+from torchdemeter.io.records import Record
+from torchdemeter.library.joining import gene_places
+from torchdemeter.models.demeter.posterior.estimates import Estimates
+from torchdemeter.results.reader import Results
+from torchdemeter.results.scaling import Scale, control_scale
+
+LISTS = ("positive", "negative")
+LOOSE_REFERENCE = 1.2  # the growth in the gap between a reference's controls, past which its unit is not kept
+
+
+def fit_scales(
+    estimates: Estimates, terms: dict[str, np.ndarray], reference: Results | None, record: Record
+) -> tuple[Scale, Scale]:
+    training = estimates.training
+    library, controls = training.screens.library, training.controls
+    if reference:
+        record.note("The reference sets the scale, so these lists only mark their genes.", LISTS if controls else ())
+        places = gene_places(library.genes, reference.array("genes/id"))
+        return _of_reference(reference, places, terms["genes/mean_effect"], record)
+    if not controls:
+        return Scale(), Scale()
+    scale_of = partial(control_scale, library, controls, gene_efficacy=terms["hairpins/gene_efficacy"])
+    effect, sd = estimates.control_effects(shrunk=True)
+    reported = scale_of(effect=effect, sd=sd)
+    if not reported.from_controls:
+        record.note("These controls do not separate, so effects stay in fold-change units.", LISTS)
+    elif training.mixture is not None:
+        effect, sd = estimates.control_effects(shrunk=False)
+        with suppress(InputError):  # a few noisy estimates can have the wrong sign
+            if (unshrunk := scale_of(effect=effect, sd=sd)).from_controls:
+                return reported, replace(reported, unit=max(reported.unit, unshrunk.unit))
+    return reported, reported
+
+
+def _of_reference(reference: Results, places: np.ndarray, means: np.ndarray, record: Record) -> tuple[Scale, Scale]:
+    """A reference of a line or two shrinks its controls so much that more lines would put them far below -1."""
+    reported, of_threshold = reference.scale, Scale(**reference.record["threshold_scale"])
+    positive = (places >= 0) & reference.array("genes/positive_control")[places]
+    if reported.from_controls and positive.any():
+        before = reference.array("genes/mean_effect")[places[positive]]
+        growth = float(reported.apply(np.median(means[positive])) / reported.apply(np.median(before)))
+        if growth > LOOSE_REFERENCE:
+            reported = replace(reported, unit=reported.unit * growth)
+            record.note(
+                f"With the new screens, this reference's positive controls lie {growth:.1f} times as deep, so the "
+                "scale is set by them anew. Fit all screens together to compare their effects.",
+                [reference.path.parent.name],
+            )
+    return reported, replace(of_threshold, unit=max(reported.unit, of_threshold.unit))

@@ -1,0 +1,164 @@
+"""From a table of counts or log intensities to fold changes."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from torchdemeter.assays.counts.abundance import (
+    MIN_PLASMID_LOG_CPM,
+    MIN_PLASMID_READS,
+    Hairpins,
+    batch_abundance,
+    replicate_changes,
+)
+from torchdemeter.assays.counts.processed import RECORD_FILE, Processed, write_processed
+from torchdemeter.assays.counts.references import BatchDesign, design_batches
+from torchdemeter.assays.counts.replicates import SAMPLE_QUALITY, SCREEN_QUALITY, BatchQuality
+from torchdemeter.assays.counts.swaps import SWAPS, likely_swaps
+from torchdemeter.assays.counts.table import Counts, Values, read_counts
+from torchdemeter.assays.samples import read_sample_sheet
+from torchdemeter.errors import InputError
+from torchdemeter.io.csv_output import table_of
+from torchdemeter.io.overwriting import claim_files
+from torchdemeter.io.problems import Problems
+from torchdemeter.io.records import Record, some
+from torchdemeter.io.tables import Source
+from torchdemeter.library.genes import FAMILY_JOINER
+from torchdemeter.library.vendor_sheet import read_library_sheet
+
+# With under one read for ten reagents, fold changes say only which reagents happened to be read.
+MIN_READS_PER_REAGENT = 0.1
+
+
+def lfc(
+    counts: Source,
+    *,
+    samples: Source,
+    out: str | os.PathLike[str] | None = None,
+    library: Source | None = None,
+    values: Values | None = None,
+    min_reference: float | None = None,
+    min_plasmid_reads: float = MIN_PLASMID_READS,
+    log_cpm: bool = False,
+    overwrite: bool = False,
+) -> Processed:
+    """Compute one matrix of log2 fold changes for each batch, and tables of their quality.
+
+    Args:
+        counts: Reagents by samples, as `count` or MAGeCK writes them, or log2 intensities.
+        samples: The sample sheet, which gives each sample's cell line, batch and reference.
+        out: A folder to write to.
+        library: The sequences of the table's reagent ids, if it has none.
+        values: "counts" or "log", where the numbers do not make that plain.
+        min_reference: Blank a fold change whose reference is lower. By default 1 log-CPM, and nothing for intensities.
+        min_plasmid_reads: A plasmid sample with fewer reads is replaced, if its batch has one with as many.
+        log_cpm: Also keep each sample's log-CPM.
+    """
+    if not min_plasmid_reads >= 0 or np.isnan(min_reference or 0):
+        raise InputError("--min-reference must be a number, and --min-plasmid-reads one of 0 or more.")
+    if out is not None:
+        claim_files((Path(out) / RECORD_FILE).parent, [Path(RECORD_FILE).name], overwrite=overwrite)
+    record = Record()
+    table, designs = _read(counts, samples, values, min_plasmid_reads, record)
+    labels, targets = _labels_and_targets(table, library, record)
+    hairpins, logs = Hairpins(labels), table.kind == "log"
+    record.note("Rows with the same sequence are merged by their median.", hairpins.repeated)
+    floor = min_reference if min_reference is not None else -np.inf if logs else MIN_PLASMID_LOG_CPM
+    column = {name: i for i, name in enumerate(table.samples)}
+    matrices, normalised, sample_rows, screen_rows, swap_rows = {}, {}, [], [], []
+    for design in designs:
+        names = [sample.name for sample in design.samples]
+        own = table.values if names == list(column) else table.values[[column[name] for name in names]]
+        batch = batch_abundance(design, own, logs, min_plasmid_reads, record)
+        quality, screens = BatchQuality(batch), {}
+        for screen, changes in replicate_changes(batch, floor):
+            quality.add(screen, changes)
+            screens[screen] = hairpins.collapse(changes).astype(np.float32)
+        matrices[design.name] = _matrix(screens, hairpins, design, record)
+        if log_cpm and not logs:
+            normalised[design.name] = pd.DataFrame(batch.logs.T, pd.Index(table.reagents, name="reagent"), names)
+        sample_rows += list(quality.samples())
+        screen_rows += quality.screens
+        swap_rows += list(likely_swaps(batch))
+    swaps = table_of(SWAPS, swap_rows)
+    record.note("Samples that look more like another screen than their own are used as labelled.", swaps["sample"])
+    tables = table_of(SAMPLE_QUALITY, sample_rows), table_of(SCREEN_QUALITY, screen_rows), swaps
+    processed = Processed(matrices, targets, normalised, *tables, record.as_json())
+    if out is not None:
+        write_processed(processed, Path(out), [counts, samples, library], overwrite=overwrite)
+    return processed
+
+
+def _read(
+    counts: Source, samples: Source, values: Values | None, min_plasmid_reads: float, record: Record
+) -> tuple[Counts, list[BatchDesign]]:
+    problems = Problems()
+    sheet = read_sample_sheet(samples, record, problems)
+    table = None
+    with problems.gathering():
+        places = {sample.name: sample.place for sample in sheet.samples}
+        table = read_counts(counts, places, kind=values, record=record)
+    # Where the table is at fault and its kind unknown, a missing day 0 is not held against the sheet.
+    designs = design_batches(sheet, table.kind == "log" if table else values != "counts", record, problems)
+    if table is None:
+        raise problems.error()
+    if table.kind == "counts":
+        problems += _shallow_samples(table, designs, min_plasmid_reads)
+    problems.refuse()
+    return table, designs
+
+
+def _shallow_samples(table: Counts, designs: list[BatchDesign], min_plasmid_reads: float) -> list[str]:
+    counts, found = dict(zip(table.samples, table.values, strict=True)), []
+    for design in designs:
+        seen = np.zeros(len(table.reagents), bool)
+        for sample in design.samples:
+            seen |= counts[sample.name] > 0
+        replaceable = any(np.nansum(counts[sample.name]) >= min_plasmid_reads for sample in design.plasmids)
+        found += [
+            f"{sample.place}: {sample.name!r} has only {reads:,.0f} reads for {seen.sum():,} reagents. Exclude it."
+            for sample in design.samples
+            if (reads := np.nansum(counts[sample.name])) < MIN_READS_PER_REAGENT * seen.sum()
+            and not (replaceable and sample in design.plasmids)
+        ]
+    return found
+
+
+def _labels_and_targets(
+    table: Counts, library: Source | None, record: Record
+) -> tuple[np.ndarray, pd.DataFrame | None]:
+    """Each row's hairpin, which is its sequence where that is known, and the hairpins' genes."""
+    sequences, genes = table.sequences, table.genes
+    if library is not None:
+        sheet = read_library_sheet(library, record)
+        sequence_of = dict(zip(sheet.rows.reagent, sheet.rows.sequence, strict=True))
+        own = [""] * len(table.reagents) if sequences is None else sequences
+        sequences = np.array([sequence_of.get(*row) for row in zip(table.reagents, own, strict=True)], object)
+        if len(absent := table.reagents[sequences == ""]):
+            raise InputError(f"{sheet.source} lacks {some(absent)} of {table.source}. Give the screen's own library.")
+        if genes is None:
+            genes = sheet.by_sequence().set_index("sequence").gene.reindex(sequences, fill_value="").to_numpy()
+    labels = table.reagents if sequences is None else np.where(sequences == "", table.reagents, sequences)
+    if genes is None or not any(genes):
+        return labels, None
+    header = "Reagent" if sequences is None else "Barcode Sequence"
+    pairs = [(label, gene) for label, joined in zip(labels, genes, strict=True) for gene in joined.split(FAMILY_JOINER)]
+    return labels, pd.DataFrame(list(dict.fromkeys(pairs)), columns=[header, "Gene ID"])
+
+
+def _matrix(screens: dict[str, np.ndarray], hairpins: Hairpins, design: BatchDesign, record: Record) -> pd.DataFrame:
+    matrix = pd.DataFrame(screens, pd.Index(hairpins.labels, name="Hairpin"))
+    present = matrix.notna()
+    if empty := [design.screens[name][0].sample for name, filled in present.any().items() if not filled]:
+        raise Problems(
+            f"{sample.place}: {sample.name!r} has no value for any reagent that its reference has enough of. "
+            "Check its reference, or lower --min-reference."
+            for sample in empty
+        ).error()
+    kept, batch = present.any(axis=1), f" of {design.name}" if design.name else ""
+    record.note(
+        f"Hairpins with no values or too low a reference in all screens{batch} are left out.", kept.index[~kept]
+    )
+    return matrix[kept]

@@ -1,0 +1,55 @@
+"""Packing screens into one file."""
+
+import os
+from functools import partial
+from pathlib import Path
+
+from torchdemeter.assays.screens.assembly import assemble_screens
+from torchdemeter.assays.screens.batches import Screens
+from torchdemeter.assays.screens.reading import Inputs, named_matrices, packed_among, required_targets
+from torchdemeter.assays.screens.store import PACKED_SCREENS, open_screens, write_labels, write_values
+from torchdemeter.errors import InputError
+from torchdemeter.io import hdf5
+from torchdemeter.io.tables import Source
+from torchdemeter.library.seeds import check_kind
+
+
+def pack(
+    inputs: Inputs,
+    *,
+    targets: Source,
+    out: str | os.PathLike[str],
+    sequences: str | None = None,
+    overwrite: bool = False,
+) -> Screens:
+    """Check the inputs as `read_screens` does, write them to the HDF5 file `out`, and return that file's screens.
+
+    One batch is in memory at a time. Without `overwrite`, only a file of the same screens is replaced.
+    """
+    check_kind(sequences)
+    matrices, path = named_matrices(inputs), Path(out)
+    if packed := packed_among(matrices):
+        raise InputError(f"{packed} is already packed. Give the fold-change matrices.")
+    earlier = _earlier_digest(path, [*matrices.values(), targets], overwrite=overwrite)
+    with hdf5.create(path, PACKED_SCREENS) as file:
+        screens = assemble_screens(matrices, required_targets(targets), sequences, partial(write_values, file))
+        if earlier not in (None, screens.digest):
+            raise InputError(f"{path} holds other screens. Choose another --out, or add --overwrite.")
+        write_labels(file, screens)
+    return open_screens(path)
+
+
+def _earlier_digest(path: Path, sources: list[Source], *, overwrite: bool) -> str | None:
+    """The digest of the screens that `path` holds, if they must not be replaced by others."""
+    if not path.exists():
+        return None
+    if not path.is_file():
+        raise InputError(f"{path} is not a file. Give --out a file name, such as screens.h5.")
+    if any(isinstance(source, str | os.PathLike) and Path(source).resolve() == path.resolve() for source in sources):
+        raise InputError(f"{path} is one of the inputs. Choose another --out.")
+    if overwrite:
+        return None
+    try:
+        return open_screens(path).digest
+    except InputError as error:
+        raise InputError(f"{path} already exists. Choose another --out, or add --overwrite.") from error

@@ -1,0 +1,102 @@
+"""The report of a fit, a contrast or an arrayed screen."""
+
+from collections.abc import Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import h5py
+
+from torchdemeter.errors import InputError
+from torchdemeter.io.atomic import replacing, replacing_files
+from torchdemeter.io.hdf5 import damage_reported
+from torchdemeter.io.overwriting import claim_files
+from torchdemeter.io.words import one_or_many
+from torchdemeter.reporting import figures
+from torchdemeter.reporting.contrasts import contents as of_contrasts
+from torchdemeter.reporting.fits import contents as of_fits
+from torchdemeter.reporting.plates import contents as of_plates
+from torchdemeter.reporting.rendering import render
+from torchdemeter.results import contrasts, plate_hits
+from torchdemeter.results.contrasts import Contrasts
+from torchdemeter.results.locations import CHECKPOINT_NAME, REPORT_NAME, RESULTS_NAME, find_results
+from torchdemeter.results.plate_hits import PlateHits
+from torchdemeter.results.reader import Results
+
+__all__ = ["figures", "report", "save_with_report"]
+
+Reported: TypeAlias = Results | Contrasts | PlateHits
+_FILES = (RESULTS_NAME, contrasts.HDF5_NAME, plate_hits.HDF5_NAME)
+
+
+def report(
+    results: str | PathLike[str] | Reported,
+    *,
+    out: str | PathLike[str] | None = None,
+    only: str | Sequence[str] = (),
+    overwrite: bool = False,
+) -> Path:
+    """Write the report, one HTML file that works offline, and return its path.
+
+    Args:
+        results: What `fit`, `contrast` or `plates` returned, or the folder or HDF5 file that it wrote.
+        out: A file ending in .html, or a folder for `report.html`. By default, the folder of `results` given as a path.
+        only: The cell lines, contrasts or plate samples to show in detail. By default, all of them if they fit.
+        overwrite: Replace a different file at `out`.
+    """
+    names = one_or_many(only)
+    if isinstance(results, Reported):
+        if out is None:
+            raise InputError("A report of results in memory needs `out`, such as out='report.html'.")
+        text = _text(results, names)
+    else:
+        source = _find(Path(results))
+        out = source.parent / REPORT_NAME if out is None else out
+        loaded = _load(source)
+        try:
+            text = _text(loaded, names)
+        finally:
+            if isinstance(loaded, Results):
+                loaded.close()
+    path = Path(out) if Path(out).suffix.lower() in (".html", ".htm") else Path(out) / REPORT_NAME
+    if not (path.is_file() and path.read_bytes() == text):
+        claim_files(path.parent, [path.name], overwrite=overwrite)
+        with replacing(path) as partial:
+            partial.write_bytes(text)
+    return path
+
+
+def save_with_report(results: Contrasts | PlateHits, folder: Path, *, overwrite: bool, **options: Any) -> None:
+    """The files appear together, once all are whole. `options` are those of the results' own `save`."""
+    with replacing_files(folder) as staging:
+        results.save(staging, **options)
+        report(results, out=staging / REPORT_NAME)
+        claim_files(folder, [path.name for path in staging.iterdir()], overwrite=overwrite)
+
+
+def _text(results: Reported, only: list[str]) -> bytes:
+    if isinstance(results, Results):
+        page = of_fits.page(results, only)
+    else:
+        page = of_contrasts.page(results, only) if isinstance(results, Contrasts) else of_plates.page(results, only)
+    return render(page).encode(errors="replace")  # a file's name need not be valid Unicode
+
+
+def _find(path: Path) -> Path:
+    found = [path] if path.is_file() else [path / name for name in _FILES if (path / name).is_file()]
+    if len(found) > 1:
+        raise InputError(f"{path} has {' and '.join(file.name for file in found)}. Give the path of one.")
+    if not found and not (path / CHECKPOINT_NAME).is_file():
+        cause = f"this folder has none of {', '.join(_FILES)}" if path.is_dir() else "no such file or folder"
+        raise InputError(f"{path}: {cause}. Give the folder that fit, contrast or plates wrote.")
+    return found[0] if found else find_results(path)
+
+
+def _load(path: Path) -> Reported:
+    if not h5py.is_hdf5(path):
+        raise InputError(f"{path} is not an HDF5 file. Give the folder that fit, contrast or plates wrote.")
+    with damage_reported(path), h5py.File(path, "r", locking=False) as file:
+        kind = file.attrs.get("format")
+    if kind == contrasts.CONTRASTS.name.encode():
+        return contrasts.load_contrast(path)
+    return plate_hits.load_plates(path) if kind == plate_hits.STORE.name.encode() else Results(path)
