@@ -31,7 +31,7 @@ def test_a_fit_is_judged_by_how_far_its_controls_separate(tmp_path, gap, level):
 
 def test_a_fit_without_controls_is_not_called_good(tmp_path):
     level, findings = judged(made_fit(controls=False), tmp_path)
-    assert level == "unchecked" and "--positive" in findings["unchecked"]
+    assert level == "unchecked" and "no control genes" in findings["unchecked"]
 
 
 def test_a_shuffled_screen_is_named_though_its_posterior_borrows_from_the_others(run, tmp_path):
@@ -46,7 +46,7 @@ def test_noise_and_an_early_stop_are_cautions(tmp_path):
     made.terms["screens/noise_variance"][1, 4] = 5
     made.record["training"]["converged"] = False
     cautions = judged(made, tmp_path)[1]["caution"]
-    assert "1 screen: NCI/ADR-RES in a." in cautions and "max_epochs" in cautions
+    assert "1 screen: NCI/ADR-RES in a." in cautions and "still changing" in cautions
 
 
 def test_batches_without_a_shared_line_are_pointed_out(tmp_path):

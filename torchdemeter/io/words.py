@@ -21,3 +21,14 @@ def listed(names: object) -> list[str]:
 def one_or_many(names: str | Iterable[str]) -> list[str]:
     """A list, or one name, which may hold a comma."""
     return [names] if isinstance(names, str) else [str(name) for name in names]
+
+
+def counted(count: int, noun: str, plural: str = "") -> str:
+    """As in "1 gene" and "2,000 genes"."""
+    return f"{count:,} {noun if count == 1 else plural or f'{noun}s'}"
+
+
+def some_of(labels: Iterable[object], most: int = 5) -> str:
+    """The first few labels, for a sentence."""
+    names = [str(label) for label in labels]
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")

@@ -14,7 +14,7 @@ import pandas as pd
 from plotly.offline import get_plotlyjs
 
 from torchdemeter.reporting.charts import split
-from torchdemeter.reporting.page import HEADLINES, Columns, Explorer, Page
+from torchdemeter.reporting.page import Columns, Explorer, Page
 
 _ASSETS = files(__package__) / "assets"
 _CHART_DECIMALS = 6
@@ -31,8 +31,6 @@ def render(page: Page) -> str:
     environment.filters["packed_chart"] = lambda chart: _packed(_json(chart))
     return environment.from_string(template).render(
         page=page,
-        headline=HEADLINES[page.level],
-        findings=sorted(page.findings, key=lambda finding: [*HEADLINES, "fact"].index(finding.level)),
         settings={name: json.dumps(value, ensure_ascii=False) for name, value in page.record["settings"].items()},
         layout=_packed(_layout(explorer)),
         shared=_packed(_columns(explorer.shared, explorer)),

@@ -26,8 +26,9 @@ from torchdemeter.library.seeds import DEFAULT_KIND, check_kind, unfit_sequence
 from torchdemeter.models.screenbeam import tables
 from torchdemeter.models.screenbeam.estimates import ContrastEstimates
 from torchdemeter.models.screenbeam.fitting import NORMALISATIONS, Prepared, estimate, prepare
-from torchdemeter.results.contrasts import FILES, Columns, Contrasts, check_columns
+from torchdemeter.results.contrasts import FILES, Columns, check_columns
 from torchdemeter.results.locations import REPORT_NAME
+from torchdemeter.workflows.judged import JudgedContrasts
 from torchdemeter.workflows.options import Preset, check_choice, chosen_preset
 from torchdemeter.workflows.report import save_with_report
 
@@ -53,7 +54,7 @@ def contrast(
     out: str | PathLike[str] | None = None,
     columns: Columns = "torchdemeter",
     overwrite: bool = False,
-) -> Contrasts:
+) -> JudgedContrasts:
     """Find the genes whose reagents are depleted or enriched in case against control samples.
 
     `table` is a path or a DataFrame with a reagent id, a gene, an optional sequence, and counts or log2 intensities
@@ -114,7 +115,7 @@ def contrast(
     settings = {"preset": preset, "values": counts.kind, "normalise": normalise, "min_count": float(min_count)}
     about = {"version": __version__, "settings": settings | {"sequences": kind}, "contrasts": designs}
     by_gene, by_reagent, by_sample = (pd.concat(part, ignore_index=True) for part in zip(*parts, strict=True))
-    result = Contrasts(by_gene, by_reagent, by_sample, about | record.as_json())
+    result = JudgedContrasts(by_gene, by_reagent, by_sample, about | record.as_json())
     if out is not None:
         save_with_report(result, Path(out), columns=columns, overwrite=overwrite)
     return result

@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from torchdemeter.analysis.verdicts.findings import Verdict
+from torchdemeter.analysis.verdicts.fits import judge_fit
 from torchdemeter.errors import InputError
 from torchdemeter.io.atomic import replacing_files
 from torchdemeter.io.overwriting import claim_files
@@ -31,6 +33,11 @@ class Run(Results):
         super().__init__(path)
         self.device = device
         self.scratch: TemporaryDirectory[str] | None = None  # holds a fit that was given no folder
+
+    @cached_property
+    def verdict(self) -> Verdict:
+        """Whether the screens worked: the report's findings, as data."""
+        return judge_fit(self)
 
     @cached_property
     def model(self) -> "Demeter2":

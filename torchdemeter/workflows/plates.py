@@ -16,7 +16,8 @@ from torchdemeter.io.tables import Source
 from torchdemeter.io.words import one_or_many
 from torchdemeter.models.shrinkht.settings import PRESETS, Family
 from torchdemeter.results.locations import REPORT_NAME
-from torchdemeter.results.plate_hits import FILES, PlateHits
+from torchdemeter.results.plate_hits import FILES
+from torchdemeter.workflows.judged import JudgedPlateHits
 from torchdemeter.workflows.options import Preset, check_choice, chosen_preset
 from torchdemeter.workflows.report import save_with_report
 
@@ -44,7 +45,7 @@ def plates(
     nuisance_sd: float | Mapping[str, float] | None = None,
     out: str | PathLike[str] | None = None,
     overwrite: bool = False,
-) -> PlateHits:
+) -> JudgedPlateHits:
     """Find the reagents that sensitise cells to a treatment, or with one condition, those that lower the signal.
 
     Every table is a path or a DataFrame.
@@ -95,4 +96,4 @@ def plates(
     if out is not None:
         spare_inputs((Path(out) / name for name in FILES), (source["name"] for source in record.inputs))
         save_with_report(result, Path(out), overwrite=overwrite)
-    return result
+    return JudgedPlateHits(**vars(result))

@@ -3,13 +3,13 @@
 import numpy as np
 import pandas as pd
 
+from torchdemeter.analysis.verdicts.contrasts import FDR
 from torchdemeter.errors import InputError
 from torchdemeter.io.records import some
 from torchdemeter.reporting import charts
 from torchdemeter.reporting.charts import BLUE, GREY, RED, Chart, chart, cloud, dots, guide, histogram
 from torchdemeter.results.contrasts import Contrasts
 
-FDR = 0.1
 _NAMED = 8  # hits on each side of a volcano
 
 

@@ -1,13 +1,14 @@
 """What the report of a contrast says."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import pandas as pd
 
+from torchdemeter.analysis.verdicts.contrasts import judge_contrasts
+from torchdemeter.io.words import counted, some_of
 from torchdemeter.reporting import citations
-from torchdemeter.reporting.contrasts import charts, verdict
-from torchdemeter.reporting.page import MOST_VALUES, Columns, Explorer, Field, Page, Panel, counted, listed
+from torchdemeter.reporting.contrasts import charts
+from torchdemeter.reporting.page import MOST_VALUES, Columns, Explorer, Field, Page, Panel
 from torchdemeter.results.contrasts import Contrasts
 
 _FIELDS = (
@@ -51,14 +52,7 @@ def page(result: Contrasts, only: Sequence[str]) -> Page:
     """The verdict covers every contrast. The figures and the table have `only`, or else as many as fit."""
     designs = result.record["contrasts"]
     charts.check_names(result, list(only))
-    genes, reagents, samples = (
-        dict(list(table.groupby("contrast", sort=False))) for table in (result.genes, result.reagents, result.samples)
-    )
-    findings = [
-        replace(finding, text=f"{name}: {finding.text}") if len(designs) > 1 else finding
-        for name, design in designs.items()
-        for finding in verdict.findings(genes[name], reagents[name], samples[name], design)
-    ]
+    genes, reagents = (dict(list(table.groupby("contrast", sort=False))) for table in (result.genes, result.reagents))
     sizes = [len(table) // len(designs) for table in (result.genes, result.reagents)]
     each = sizes[0] * len(_FIELDS) + sizes[1] * len(_REAGENT_FIELDS)
     names = list(only) or list(designs)[: max(MOST_VALUES // each, 1)]
@@ -72,8 +66,8 @@ def page(result: Contrasts, only: Sequence[str]) -> Page:
     )
     return Page(
         title="Hits between conditions",
-        subtitle=f"{listed(designs, 3)}: {counted(sizes[0], 'gene')}, {counted(sizes[1], 'reagent')}",
-        findings=findings,
+        subtitle=f"{some_of(designs, 3)}: {counted(sizes[0], 'gene')}, {counted(sizes[1], 'reagent')}",
+        verdict=judge_contrasts(result),
         panels=[
             Panel(title, text, {name: draw(result, name) for name in names}, wide=draw is charts.volcano)
             for draw, title, text in _PANELS
@@ -95,7 +89,7 @@ def _methods(result: Contrasts) -> str:
     record, settings = result.record, result.record["settings"]
     counts, seeds = settings["values"] == "counts", result.reagents["seed_effect"].notna().any()
     sides = [
-        f"{listed(design['case'], 12)} against {listed(design['control'], 12)}"
+        f"{some_of(design['case'], 12)} against {some_of(design['control'], 12)}"
         for design in record["contrasts"].values()
     ]
     model = (

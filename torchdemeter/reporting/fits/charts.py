@@ -3,10 +3,10 @@
 import numpy as np
 import pandas as pd
 
+from torchdemeter.analysis.verdicts import fits as verdict
 from torchdemeter.errors import InputError
 from torchdemeter.reporting import charts
 from torchdemeter.reporting.charts import BLUE, GREY, ORANGE, RED, Chart, chart, curve, dots, guide, histogram
-from torchdemeter.reporting.fits import verdict
 from torchdemeter.reporting.fits.splitting import HairpinSplit
 from torchdemeter.results.lookup import find_gene
 from torchdemeter.results.reader import Results

@@ -4,10 +4,12 @@ from collections.abc import Sequence
 
 import pandas as pd
 
+from torchdemeter.analysis.verdicts import fits as verdict
+from torchdemeter.io.words import counted
 from torchdemeter.reporting import citations
-from torchdemeter.reporting.fits import charts, verdict
+from torchdemeter.reporting.fits import charts
 from torchdemeter.reporting.fits.gene_table import explorer
-from torchdemeter.reporting.page import Page, Panel, counted
+from torchdemeter.reporting.page import Page, Panel
 from torchdemeter.results.reader import Results
 
 
@@ -23,7 +25,7 @@ def page(run: Results, only: Sequence[str]) -> Page:
     return Page(
         title="Gene dependencies",
         subtitle=", ".join(sizes.values()),
-        findings=verdict.findings(run, by_line),
+        verdict=verdict.judge_fit(run, by_line),
         panels=_panels(run, by_line),
         tables={"Batches": _batch_table(run, by_line)} if len(run.labels("batches")) > 1 else {},
         explorer=table,

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from torchdemeter.io.words import counted
 from torchdemeter.reporting.fits.splitting import HairpinSplit
-from torchdemeter.reporting.page import MOST_VALUES, Columns, Explorer, Field, counted
+from torchdemeter.reporting.page import MOST_VALUES, Columns, Explorer, Field
 from torchdemeter.results.reader import Results
 
 MOST_LINES = 1000

@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 
+from torchdemeter.analysis.verdicts.plates import judge_plates
+from torchdemeter.io.words import counted
 from torchdemeter.reporting import citations
-from torchdemeter.reporting.page import Columns, Explorer, Field, Page, Panel, counted
-from torchdemeter.reporting.plates import charts, verdict
+from torchdemeter.reporting.page import Columns, Explorer, Field, Page, Panel
+from torchdemeter.reporting.plates import charts
 from torchdemeter.results.plate_hits import PlateHits
 
 MOST_WELLS = 300_000  # in all the heat maps
@@ -41,7 +43,7 @@ def page(result: PlateHits, only: Sequence[str]) -> Page:
     return Page(
         title="Hits from plates",
         subtitle=", ".join(sizes + [counted(len(result.plate_quality), "plate")] * charts.has_plates(result)),
-        findings=verdict.findings(result),
+        verdict=judge_plates(result),
         panels=_panels(result, only),
         explorer=Explorer("Reagents", caption, _FIELDS, "", columns, {"All reagents": {}}),
         methods=_methods(result),

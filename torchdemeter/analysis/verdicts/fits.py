@@ -3,7 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from torchdemeter.reporting.page import Finding, Level, counted, faults, listed
+from torchdemeter.analysis.verdicts.findings import Finding, Level, Verdict, faults
+from torchdemeter.io.words import counted, some_of
 from torchdemeter.results.reader import Results
 from torchdemeter.stats.separation import ssmd
 
@@ -43,75 +44,75 @@ def screen_table(run: Results) -> pd.DataFrame:
     return screens.assign(strength=screens["scale"] * signal, noise_sd=np.sqrt(screens["noise_variance"]))
 
 
-def findings(run: Results, by_line: pd.Series) -> list[Finding]:
-    """`by_line` is the `separation`."""
-    return [*_of_controls(run, by_line), *_of_screens(run), _of_training(run), *_of_genes(run)]
+def judge_fit(run: Results, by_line: pd.Series | None = None) -> Verdict:
+    """`by_line` is the `separation`, for a caller who has it already."""
+    by_line = separation(run) if by_line is None else by_line
+    return Verdict([*_of_controls(run, by_line), *_of_screens(run), _of_training(run), *_of_genes(run)])
 
 
 def _of_controls(run: Results, by_line: pd.Series) -> list[Finding]:
     sizes = [int(controls(run, kind).sum()) for kind in ("positive", "negative")]
-    if not any(sizes):
-        advice = "Give --positive and --negative to check that essential genes drop out"
-        return [Finding("unchecked", f"There are no control genes. {advice}.")]
     about = f"{sizes[0]:,} positive and {sizes[1]:,} negative control genes"
     if min(sizes) < FEWEST_CONTROLS or by_line.isna().all():
-        return [Finding("unchecked", f"{about} are too few to judge the screens by.")]
+        lack = f"{about} are too few" if any(sizes) else "There are no control genes"
+        advice = f"Give --positive and --negative, with {FEWEST_CONTROLS} genes or more in each."
+        return [Finding("unchecked", "controls", f"{lack} to show that essential genes drop out.", advice=advice)]
     median = by_line.median()
     level: Level = "good" if median <= CLEAR_SSMD else "caution" if median <= FAILED_SSMD else "poor"
     how = {"good": "separate clearly", "caution": "separate only weakly", "poor": "barely separate, if at all"}[level]
+    gap = f"in the median line their gap in standard deviations (SSMD) is {median:.2f}; below {CLEAR_SSMD:g} is clear"
     failed = by_line[by_line > FAILED_SSMD].sort_values(ascending=False).index
     return [
-        Finding(level, f"The {about} {how}: the median line's SSMD is {median:.2f}, and {CLEAR_SSMD:g} is clear."),
-        *faults(
-            "caution",
-            f"Controls do not separate in {counted(len(failed), 'line')}",
-            failed,
-        ),
+        Finding(level, "controls", f"The {about} {how}: {gap}."),
+        *faults("caution", "failed_lines", f"Controls do not separate in {counted(len(failed), 'line')}.", failed),
     ]
 
 
 def _of_screens(run: Results) -> list[Finding]:
     screens, floored = screen_table(run), run.lines.index[run.lines["signal_floored"]]
-    usual = screens.groupby("batch")[["strength", "noise_sd"]].transform("median")
+    relative = screens[["strength", "noise_sd"]] / screens.groupby("batch")[["strength", "noise_sd"]].transform(
+        "median"
+    )
     batches, lines = (pd.factorize(screens[axis])[0] for axis in ("batch", "cell_line"))
     names = screens["cell_line"] + (" in " + screens["batch"] if batches.any() else "")
-    weak = (screens["strength"] < WEAK_SHARE * usual["strength"]) | screens["cell_line"].isin(floored)
-    noisy = screens["noise_sd"] > NOISY_FACTOR * usual["noise_sd"]
+    weak = (relative["strength"] < WEAK_SHARE) | screens["cell_line"].isin(floored)
+    noisy = relative["noise_sd"] > NOISY_FACTOR
     found = [
         *faults(
             "poor" if weak.mean() > 0.5 else "caution",
-            f"Gene effects are faint or absent in {counted(weak.sum(), 'screen')}, whose results are unreliable",
-            names[weak],
+            "faint_screens",
+            f"Gene effects are faint or absent in {counted(weak.sum(), 'screen')}, whose results are unreliable.",
+            names[relative["strength"][weak].sort_values().index],
         ),
-        *faults("caution", f"Noise is over twice the batch's usual in {counted(noisy.sum(), 'screen')}", names[noisy]),
+        *faults(
+            "caution",
+            "noisy_screens",
+            f"Noise is over twice the batch's usual in {counted(noisy.sum(), 'screen')}.",
+            names[relative["noise_sd"][noisy].sort_values(ascending=False).index],
+        ),
     ]
     if not found and len(screens) > 2:
-        found.append(Finding("good", f"None of the {len(screens):,} screens stands out as faint or noisy."))
+        found.append(Finding("good", "screens", f"None of the {len(screens):,} screens stands out as faint or noisy."))
     member = np.zeros((batches.max() + 1, lines.max() + 1), bool)
     member[batches, lines] = True
     if not np.linalg.matrix_power(member @ member.T, len(member)).all():
         text = "No shared cell line links the batches, so real differences between them may pass for batch effects."
-        found.append(Finding("fact", text))
+        found.append(Finding("fact", "batches", text))
     return found
 
 
 def _of_training(run: Results) -> Finding:
-    training = run.record["training"]
-    epochs = counted(training["epochs"], "epoch")
-    if training["converged"]:
-        return Finding("good", f"The fit converged in {epochs}.")
-    return Finding("caution", f"The fit had not converged after {epochs}. Raise max_epochs.")
+    if run.record["training"]["converged"]:
+        return Finding("good", "convergence", "The fit ran until its estimates stopped changing.")
+    text = "The fit stopped while its estimates were still changing."
+    return Finding("caution", "convergence", text, advice="Raise max_epochs.")
 
 
 def _of_genes(run: Results) -> list[Finding]:
-    genes, top = run.genes, run.top(5)
-    reasons = genes.loc[genes["filtered"], "filter_reason"].value_counts()
-    found = faults(
-        "caution" if reasons.sum() > MANY_FILTERED * len(genes) else "fact",
-        f"The paper's filters flag {reasons.sum():,} of {counted(len(genes), 'gene')} as poorly measured",
-        (f"{count:,} with {reason}" for reason, count in reasons.items()),
-    )
-    if len(top):
-        strongest = listed(f"{row.symbol} ({row.average_effect:.2f})" for row in top.itertuples())
-        found.append(Finding("fact", f"The lowest average effects are those of {strongest}."))
-    return found
+    reasons = run.genes.loc[run.genes["filtered"], "filter_reason"].value_counts()
+    if reasons.empty:
+        return []
+    level: Level = "caution" if reasons.sum() > MANY_FILTERED * len(run.genes) else "fact"
+    causes = some_of(f"{count:,} with {reason}" for reason, count in reasons.items())
+    text = f"{reasons.sum():,} of {counted(len(run.genes), 'gene')} are flagged as poorly measured: {causes}."
+    return [Finding(level, "filtered_genes", text)]

@@ -1,0 +1,96 @@
+"""The quality of an arrayed screen, in words."""
+
+import numpy as np
+import pandas as pd
+
+from torchdemeter.analysis.verdicts.findings import Finding, Level, Verdict, faults
+from torchdemeter.io.words import counted, some_of
+from torchdemeter.results.plate_hits import PlateHits
+from torchdemeter.stats.separation import ssmd
+
+CLEAR_SSMD, FAINT_SSMD = 3.0, 1.0
+FAINT_AGREEMENT = 0.2  # correlation of two samples
+MANY_MISSING = 0.1
+FEWEST_PAIRS = 20
+PLATE_FAULTS = {
+    "control_gaps": "The gap between the controls is under half the usual",
+    "edges": "The edge differs from the middle by more than the reagents' SD",
+    "lost_wells": "Over a tenth of the wells are flagged or blank",
+}
+
+
+def judge_plates(result: PlateHits) -> Verdict:
+    return Verdict([*_of_controls(result), *_of_samples(result.wells), *_of_plates(result), *_of_hits(result)])
+
+
+def plate_table(result: PlateHits) -> pd.DataFrame:
+    """`plate_quality`, worst first, with a column for each of `PLATE_FAULTS`, which is over 1 for a plate at fault."""
+    table, wells = result.plate_quality, result.wells
+    spreads = wells["normalised"].where(wells["role"] == "sample").groupby(wells["sample"]).std()
+    spread = table["sample"].map(spreads)
+    usual = table.groupby("sample")["control_gap"].transform("median")
+    table = table.assign(
+        control_gaps=(2 * (1 - table["control_gap"] / usual)).where(usual.abs() > 2 * spread),
+        edges=table["edge_effect_left"].abs() / spread,
+        lost_wells=table["n_missing"] / (table["n_wells"] + table["n_missing"]) / MANY_MISSING,
+    )
+    return table.loc[table[list(PLATE_FAULTS)].max(axis=1).sort_values(ascending=False, kind="stable").index]
+
+
+def _of_controls(result: PlateHits) -> list[Finding]:
+    controls = result.wells[result.wells["role"].isin(["positive", "negative"])]
+    separation = pd.Series(
+        abs(float(ssmd(*(wells["normalised"][wells["role"] == role] for role in ("positive", "negative")))))
+        for _, wells in controls.groupby("sample")
+    ).dropna()
+    if separation.empty:
+        text = "Without positive and negative control wells, nothing shows that the assay worked."
+        return [Finding("unchecked", "controls", text, advice="Name them with --positive and --negative.")]
+    # A control for sensitising differs only in the treated samples, so the screen is judged by its upper quartile.
+    typical = separation.clip(upper=99).quantile(0.75)
+    level: Level = "good" if typical >= CLEAR_SSMD else "caution" if typical >= FAINT_SSMD else "poor"
+    how = {"good": "separate clearly", "caution": "separate, but overlap", "poor": "barely separate, if at all"}[level]
+    gap = f"their gap in standard deviations (SSMD) is {typical:.1f}; over {CLEAR_SSMD:g} is clear"
+    return [Finding(level, "controls", f"Positive and negative control wells {how}: {gap}.")]
+
+
+def _of_samples(wells: pd.DataFrame) -> list[Finding]:
+    values = wells[wells["role"] == "sample"].groupby(["reagent", "sample"], sort=False)["normalised"].mean().unstack()
+    agreement = values.corr(min_periods=FEWEST_PAIRS)
+    best = agreement.mask(np.eye(len(agreement), dtype=bool)).max().dropna()
+    if best.empty:
+        return [Finding("unchecked", "replicates", "There are no replicate samples to compare.")]
+    typical = best.median()
+    amount = f"the median sample correlates with its closest at r = {typical:.2f}"
+    if typical < FAINT_AGREEMENT:
+        text = f"Samples hardly agree: {amount}. Few reagents have an effect, or the assay is noisy."
+        return [Finding("caution", "replicates", text)]
+    odd = faults(
+        "caution", "odd_samples", "These samples agree with no other.", best[best < typical / 2].sort_values().index
+    )
+    return [*odd, Finding("good", "replicates", f"{'The other s' if odd else 'S'}amples agree: {amount}.")]
+
+
+def _of_plates(result: PlateHits) -> list[Finding]:
+    if result.plate_quality.empty:
+        return []
+    table, found = plate_table(result), []
+    for check, text in PLATE_FAULTS.items():
+        bad = table[table[check] > 1].sort_values(check, ascending=False, kind="stable")
+        names = "plate " + bad["plate"] + " of sample " + bad["sample"]
+        found += faults("caution", check, f"{text} on {len(bad):,} of {counted(len(table), 'plate')}.", names)
+    text = f"No plate, of {len(table):,}, stands out by its controls, edges or blanks."
+    return found or [Finding("good", "plates", text)]
+
+
+def _of_hits(result: PlateHits) -> list[Finding]:
+    hits, tested = result.hits[result.hits["call"] != ""], result.hits["lfdr"].count()
+    text = f"At an FDR of {result.record['settings']['fdr']:g}, {len(hits):,} of {counted(tested, 'reagent')} are hits"
+    if len(hits):
+        names = hits["gene"].where(hits["gene"] != "", hits["reagent"]).unique()
+        text += f", led by {some_of(names[:3])}. A hit {hits['call'].iloc[0]}"
+    found = [Finding("fact", "hits", f"{text}.")]
+    if len(hits) > tested / 2:
+        text = "Most reagents are hits, so what counts as no effect is in doubt."
+        found.append(Finding("caution", "zero", text, advice="Try --baseline mode."))
+    return found
