@@ -134,10 +134,10 @@ def test_order_of_rows_and_columns_does_not_matter():
 @pytest.mark.parametrize("start", ["p,pDNA,plasmid,none,NA", "p,-,plasmid,-,0.0", "p,NA,plasmid,NA,FALSE"])
 def test_plasmids_row_may_be_filled_in_with_words_for_nothing(start, tmp_path):
     counts = counts_of("p a")
-    (tmp_path / "s.csv").write_text(f"sample,line,treatment,reference,exclude,day\n{start},0\na,A,end,plasmid,,9\n")
+    (tmp_path / "s.csv").write_text(f"sample,line,treatment,reference,exclude,tube\n{start},0\na,A,end,plasmid,,9\n")
     result = td.lfc(counts, samples=tmp_path / "s.csv")
     assert_same(result.batches[""].A, cpm(counts).a - cpm(counts).p)
-    assert [note["items"] for note in result.record["notes"]] == [["day"]]
+    assert [note["items"] for note in result.record["notes"]] == [["tube"]]
 
 
 @pytest.mark.parametrize("header", ["Construct Barcode\tConstruct IDs", "Row Barcode\tRow Barcode IDs"])

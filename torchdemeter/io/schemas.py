@@ -51,4 +51,5 @@ class TableFormat:
     columns: tuple[Column, ...]
     cells: str | None = None
     headerless: tuple[str, ...] = ()  # the columns of a file that has as many and no header
+    keeps_others: ClassVar[bool] = False  # a subclass may ask for the text of the columns that it does not name
     max_columns: ClassVar[int | None] = None  # a subclass may set another limit than the reader's

@@ -5,7 +5,7 @@ import os
 import re
 import unicodedata
 from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
 from typing import TypeAlias
@@ -40,6 +40,7 @@ class Table:
     cell_names: np.ndarray  # the headers of a matrix's other columns
     cells: np.ndarray  # [cell_names, rows]; NaN is missing
     ignored: tuple[str, ...] = ()  # the headers of columns that the format lacks, or that were not asked for
+    others: dict[str, np.ndarray] = field(default_factory=dict)  # their unchecked text, if the format `keeps_others`
 
     def place(self, row: int, cell_column: int | None = None) -> str:
         """Name a row or a cell, given by index, for a message."""
@@ -143,6 +144,7 @@ class _Cells:
         self._numbers = NumberReader()
         self._rows: list[np.ndarray] = []
         self._named: dict[str, list[np.ndarray]] = {name: [] for name in columns.named}
+        self._others: dict[int, list[np.ndarray]] = {i: [] for i in columns.ignored if layout.keeps_others}
         self._cells: list[np.ndarray] = []
         self._cell_names = checked_text(
             pa.array([names[i] for i in columns.cells], pa.string()),
@@ -160,6 +162,8 @@ class _Cells:
                 )
         for name, i in self._columns.named.items():
             self._named[name].append(self._convert(block, i, self._kinds[name], rows))
+        for i, parts in self._others.items():
+            parts.append(_labels(pc.utf8_trim_whitespace(block[i])))
         with np.errstate(over="ignore"):
             self._cells.append(self._matrix(block, rows))
         self._rows.append(rows)
@@ -173,12 +177,14 @@ class _Cells:
         rows = np.concatenate(self._rows)
         if len(cells) and len(rows) > 1 and any(_TOTAL.fullmatch(str(labels[-1])) for labels in named.values()):
             rows, cells, named = rows[:-1], cells[:, :-1], {name: labels[:-1] for name, labels in named.items()}
+        others = {self._names[i]: np.concatenate(parts) for i, parts in self._others.items()}
         if not sha256:
             digest = hashlib.sha256(repr([part.tolist() for part in (self._cell_names, *named.values())]).encode())
             digest.update(cells.ravel().data)
+            digest.update("".join(repr(part.tolist()) for part in others.values()).encode())
             sha256 = digest.hexdigest()
         ignored = tuple(self._names[i] for i in self._columns.ignored)
-        return Table(self._source, sha256, rows, named, self._cell_names, cells, ignored)
+        return Table(self._source, sha256, rows, named, self._cell_names, cells, ignored, others)
 
     def _matrix(self, block: list[pa.Array | np.ndarray], rows: np.ndarray) -> np.ndarray:
         columns = [block[i] for i in self._columns.cells]

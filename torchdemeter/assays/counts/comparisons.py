@@ -1,17 +1,14 @@
 """Which samples `contrast` compares, from its options and the sample sheet."""
 
-import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from torchdemeter.assays.samples import DAY_ZERO, PLASMID, Sample, SampleSheet
+from torchdemeter.assays.samples import START, UNTREATED, Sample, SampleSheet
 from torchdemeter.errors import InputError
 from torchdemeter.io.records import some
 
 MAX_COMPARISONS = 500
-_UNTREATED = re.compile(r"vehicle|veh|dmso|untreated|mock|control|ctrl|ctl", re.IGNORECASE)
-_START = re.compile(f"{DAY_ZERO.pattern}|{PLASMID.pattern}|before|start|initial|baseline|reference", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -110,7 +107,7 @@ def _references(sheet: SampleSheet, group: Iterable[Sample]) -> list[Sample]:
 
 
 def _is_start(sheet: SampleSheet, group: list[Sample]) -> bool:
-    named = bool(_START.fullmatch(group[0].condition))
+    named = bool(START.fullmatch(group[0].condition))
     return named or (not _references(sheet, group) and group[0] in _references(sheet, sheet.samples))
 
 
@@ -130,9 +127,9 @@ def _implied_controls(sheet: SampleSheet, group: list[Sample]) -> list[list[Samp
         return []
     untreated, start = (
         _of_line([sample for sample in sheet.samples if words.fullmatch(sample.condition)], line)
-        for words in (_UNTREATED, _START)
+        for words in (UNTREATED, START)
     )
-    if _UNTREATED.fullmatch(condition) or set(untreated) & set(references):
+    if UNTREATED.fullmatch(condition) or set(untreated) & set(references):
         untreated = []
     if references:
         return [references, untreated if _references(sheet, untreated) else []]

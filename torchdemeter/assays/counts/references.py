@@ -1,9 +1,9 @@
 """Which samples make each screen of each batch, and what each is compared with."""
 
 from collections import defaultdict
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-from torchdemeter.assays.samples import DAY_ZERO, PLASMID, Sample, SampleSheet
+from torchdemeter.assays.samples import PLASMID, Sample, SampleSheet
 from torchdemeter.assays.screens.fold_changes import FOLD_CHANGES
 from torchdemeter.errors import InputError
 from torchdemeter.io.headers import is_reserved
@@ -30,7 +30,6 @@ class BatchDesign:
 
 def design_batches(sheet: SampleSheet, logs: bool, record: Record, problems: Problems) -> list[BatchDesign]:
     """Group a sheet's samples. With `logs` the values are log intensities, whose day 0 may be missing."""
-    sheet = _with_references(sheet, record)
     replicates, unused = _replicates(sheet, logs, problems)
     record.note("Samples that have no reference and are not one give no fold changes.", [each.name for each in unused])
     record.note(
@@ -52,21 +51,8 @@ def design_batches(sheet: SampleSheet, logs: bool, record: Record, problems: Pro
     return [_batch(name, screens, unused, sheet, problems) for name, screens in batches.items()]
 
 
-def _is_start(condition: str) -> bool:
-    return bool(PLASMID.fullmatch(condition) or DAY_ZERO.fullmatch(condition))
-
-
-def _with_references(sheet: SampleSheet, record: Record) -> SampleSheet:
-    """A sheet that names no reference at all, and has one condition such as plasmid or day0, means that one."""
-    starts = {sample.condition for sample in sheet.samples if _is_start(sample.condition)}
-    if len(starts) != 1 or any(sample.reference for sample in sheet.samples):
-        return sheet
-    record.note(f"{sheet.source} names no references, so its starting condition is the reference.", starts)
-    return replace(sheet, samples=tuple(replace(sample, reference=min(starts)) for sample in sheet.samples))
-
-
 def _replicates(sheet: SampleSheet, logs: bool, problems: Problems) -> tuple[list[Replicate], list[Sample]]:
-    conditions = {sample.condition for sample in (*sheet.samples, *sheet.excluded)} - {""}
+    conditions = {name for each in (*sheet.samples, *sheet.excluded) for name in (each.condition, each.label)} - {""}
     found: dict[Sample, tuple[Sample, ...]] = {}
     for sample in sheet.samples:
         try:
@@ -78,14 +64,14 @@ def _replicates(sheet: SampleSheet, logs: bool, problems: Problems) -> tuple[lis
                 problems.append(str(error))
     referred = {reference for references in found.values() for reference in references}
     named = {sample.reference for sample in sheet.samples}
-    starting = ({sample.condition for sample in referred if not found.get(sample)} | named) - {""}
+    starting = ({sample.label for sample in referred if not found.get(sample)} | named) - {""}
     replicates, unused = [], []
     for sample, references in found.items():
         if references:
             replicates.append(Replicate(sample, _matched(sample, references, logs)))
         elif sample in referred:
             continue
-        elif sample.condition in starting or _is_start(sample.condition):
+        elif sample.label in starting or sample.is_start:
             unused.append(sample)
         elif logs and referred and (sample.reference or sample.condition):
             replicates.append(Replicate(sample, ()))
@@ -112,16 +98,16 @@ def _matched(sample: Sample, references: tuple[Sample, ...], logs: bool) -> tupl
 def _screen_names(samples: list[Sample], record: Record, problems: Problems) -> list[str]:
     conditions = defaultdict(set)
     for sample in samples:
-        conditions[sample.cell_line].add(sample.condition)
+        conditions[sample.cell_line].add(sample.label)
     split = [line for line, seen in conditions.items() if line and len(seen) > 1]
     record.note("Cell lines with several conditions have a column LINE_CONDITION for each.", split)
     names: list[str] = []
     first: dict[str, Sample] = {}
     for sample in samples:
-        parts = [sample.cell_line] + [sample.condition] * (not sample.cell_line or sample.cell_line in split)
+        parts = [sample.cell_line] + [sample.label] * (not sample.cell_line or sample.cell_line in split)
         name = "_".join(filter(None, parts)) or ("screen" if sample.replicate else sample.name)
         other = first.setdefault(name, sample)
-        if (other.cell_line, other.condition) != (sample.cell_line, sample.condition):
+        if (other.cell_line, other.label) != (sample.cell_line, sample.label):
             problems.append(f"{sample.place} and {other.place} would both be the screen {name!r}. Rename one.")
         if is_reserved(name, FOLD_CHANGES):
             problems.append(f"{sample.place}: the screen {name!r} would be read as a column of labels. Rename it.")
@@ -146,6 +132,6 @@ def _batch(
     plasmids = [
         sample
         for sample in starts
-        if PLASMID.fullmatch(sample.condition) or (lined and not sample.cell_line and not _is_start(sample.condition))
+        if PLASMID.fullmatch(sample.condition) or (lined and not sample.cell_line and not sample.is_start)
     ]
     return BatchDesign(name, dict(screens), plasmids, starts, samples)

@@ -27,6 +27,7 @@ Values = Literal["counts", "log"]
 MAX_LOG_INTENSITY = 40.0  # in log2, far above any scanner's range
 MAX_COUNT = 1e12
 _CELLS_LISTED = 5
+_UNMAPPED = ("*", "__no_feature", "__ambiguous", "__too_low_aQual", "__not_aligned", "__alignment_not_unique")
 _FEWEST_TO_JUDGE = 200  # values of a sample, for their spread to say what they are
 _MOST_ROUNDED_LOG, _MOST_LOG_SKEW = 24, 1.25  # the skew is a mean over a median
 
@@ -93,6 +94,7 @@ def read_counts(
     table, problems = read_table(source, COUNTS, only=samples), Problems()
     if find_genes and "gene" not in table.columns and table.ignored:
         table = _with_genes(source, table, samples, record or Record())
+    table = _without_unmapped(table, record or Record())
     position = {name: i for i, name in enumerate(table.cell_names)}
     problems += [
         f"{place}: the sample {name!r} is not a column of {table.source}, which has "
@@ -134,6 +136,16 @@ def _with_genes(source: Source, table: Table, samples: Mapping[str, str], record
         return table
     record.note(f"{table.source} has no column named 'gene', so another gives the genes.", table.ignored[:1])
     return again
+
+
+def _without_unmapped(table: Table, record: Record) -> Table:
+    """samtools idxstats counts the reads that matched no reagent in a row `*`, and HTSeq in rows of its own."""
+    labels = table.columns.get("reagent", table.columns.get("sequence"))
+    if labels is None or not (unmapped := pd.Index(labels).isin(_UNMAPPED)).any() or unmapped.all():
+        return table
+    record.note(f"An aligner's rows of unmapped reads in {table.source} are left out.", labels[unmapped])
+    columns = {name: column[~unmapped] for name, column in table.columns.items()}
+    return replace(table, rows=table.rows[~unmapped], columns=columns, cells=table.cells[:, ~unmapped])
 
 
 def _sequences(table: Table) -> np.ndarray | None:
