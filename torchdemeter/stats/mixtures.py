@@ -45,7 +45,9 @@ def learned_weights(
 def log_concave_weights(likelihoods: Tensor, centre: float, width: float) -> Tensor:
     """As `learned_weights`, for evenly spaced components whose log weights must be concave.
 
-    The search starts from a bell with this `centre` and `width`, both counted in components.
+    The search starts from a bell with this `centre` and `width`, both counted in components. A hundredth of an item is
+    spread over the components. Without it, a tail that a long step has emptied has no gradient to bring it back, and
+    the search ends wherever rounding has led it.
     """
     from scipy.optimize import minimize  # a third of a second, which other users of this module need not wait
 
@@ -56,14 +58,18 @@ def log_concave_weights(likelihoods: Tensor, centre: float, width: float) -> Ten
     bell = (-0.5 * (place / width) ** 2).softmax(0) + 1 / len(likelihoods) / len(place)
     scale = (shapes**2 @ bell - (shapes @ bell) ** 2).sqrt()
     shapes = shapes / scale[:, None]
+    likelihoods, items, prior_count = likelihoods.double(), len(likelihoods), 0.01 / len(place)
 
     def loss(terms: Any) -> tuple[float, Any]:
-        weights = (torch.from_numpy(terms) @ shapes).softmax(0).clamp_min(1e-20)
-        total = likelihoods @ weights.to(likelihoods.dtype)
-        gain = total.reciprocal() @ likelihoods / len(total)
-        return -float(total.double().log().mean()), (shapes @ (weights - reweighted(weights, gain, 0.0))).numpy()
+        log_weights = (torch.from_numpy(terms) @ shapes).log_softmax(0)
+        weights = log_weights.clamp_min(-200).exp()
+        total = likelihoods @ weights
+        counts = weights * (total.reciprocal() @ likelihoods) + prior_count
+        value = total.log().sum() + prior_count * log_weights.sum()
+        return -float(value) / items, (shapes @ (weights * counts.sum() - counts) / items).numpy()
 
     start = torch.cat([scale[:1] * 0, scale[1:] / width**2]).numpy()
     bounds = [(None, None)] + [(0, None)] * len(knots)
-    found = minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds, options={"ftol": 1e-10, "maxcor": 30})
+    options = {"ftol": 1e-13, "gtol": 1e-6, "maxcor": 30}
+    found = minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options)
     return normalised((torch.from_numpy(found.x) @ shapes).softmax(0))

@@ -109,3 +109,11 @@ def test_a_lone_huge_effect_is_found_by_default_and_the_preset_says_that_it_miss
     data = simulate_matrix(np.append(20, rng.normal(-0.4, 0.2, 500)), rng)
     assert td.plates(*data).hits.iloc[0][["reagent", "effect"]].tolist() == ["siRNA1", pytest.approx(20, abs=1)]
     assert ["siRNA1"] in [note["items"] for note in td.plates(*data, preset="paper").record["notes"]]
+
+
+def test_rounding_does_not_move_the_presets_optimum():
+    rng = np.random.default_rng(8)
+    matrix, design = simulate_matrix(rng.gamma(0.5, 0.75, 600) * (rng.random(600) < 0.2) - 0.2, rng)
+    matrix.loc["wild"] = [0, -200, 0, 0, 0, 0]
+    runs = [td.plates(matrix * (1 + nudge), design, preset="paper") for nudge in (0, 1e-7, -1e-7)]
+    assert np.ptp([run.record["log_likelihood"] for run in runs]) < 0.02
