@@ -13,7 +13,8 @@ from torchdemeter.io.records import Record, some
 from torchdemeter.models.shrinkht.inference import Fit, fit_priors, noise_from_controls
 from torchdemeter.models.shrinkht.settings import PlateSettings
 from torchdemeter.models.shrinkht.terms import LinearTerms
-from torchdemeter.results.plate_hits import CONTROLS, HITS, QUALITY, WELLS, PlateHits, conformed
+from torchdemeter.results.plate_hits import CONTROLS, HITS, QUALITY, WELLS, PlateHits
+from torchdemeter.results.tables import conformed
 from torchdemeter.stats.fdr import bayesian_fdr
 
 Baseline: TypeAlias = Literal["positive", "negative", "mode", "mean", "zero"]

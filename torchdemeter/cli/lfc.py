@@ -31,7 +31,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    from torchdemeter.assays.counts.processed import TARGETS_FILE, batch_file
+    from torchdemeter.results.processed import TARGETS_FILE, batch_file
 
     result, out = td.lfc(**keywords(arguments)), Path(arguments.out)
     show_notes(result.record["notes"])

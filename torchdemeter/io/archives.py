@@ -7,8 +7,7 @@ from pathlib import Path
 import pooch
 
 from torchdemeter.errors import InputError
-from torchdemeter.io.atomic import replacing
-from torchdemeter.io.overwriting import claim_files
+from torchdemeter.io.outputs import Output
 from torchdemeter.io.records import some
 from torchdemeter.io.words import word
 
@@ -17,7 +16,7 @@ TIMEOUT_SECONDS = 60
 
 def fetch_files(doi: str, names: Sequence[str], folder: Path, *, overwrite: bool, progress: bool = False) -> list[Path]:
     """Put the named files in `folder`. Those already there with the right checksum are not fetched again."""
-    paths = claim_files(folder, names, overwrite=True)
+    paths = Output(folder, names, overwrite=True).paths
     archive = pooch.create(folder, f"doi:{doi}/")
     with _reaching(f"The list of files of doi:{doi}"):
         archive.load_registry_from_doi()
@@ -26,10 +25,11 @@ def fetch_files(doi: str, names: Sequence[str], folder: Path, *, overwrite: bool
         raise InputError(f"doi:{doi} has no {some(absent)}. It has {some(archive.registry, 30)}. Fetch them by hand.")
     remote = {path: listed[word(path.name)] for path in paths}
     wanted = [path for path in paths if not (path.exists() and _has_checksum(path, archive.registry[remote[path]]))]
-    claim_files(folder, [path.name for path in wanted], overwrite=overwrite)
+    outputs = [Output.of_file(path, overwrite=overwrite) for path in wanted]
     downloader = pooch.DOIDownloader(progressbar=progress, chunk_size=1 << 16, timeout=TIMEOUT_SECONDS)
-    for path in wanted:
-        with replacing(path) as partial, _reaching(path.name):
+    for path, output in zip(wanted, outputs, strict=True):
+        with output.writing() as staging, _reaching(path.name):
+            partial = staging / path.name
             downloader(archive.get_url(remote[path]), str(partial), archive)
             if not _has_checksum(partial, archive.registry[remote[path]]):
                 raise ValueError("its checksum is not the published one")

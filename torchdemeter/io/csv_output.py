@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 from pyarrow import compute, csv
 
-from torchdemeter.io.atomic import replacing
+from torchdemeter.io.outputs import replacing
 from torchdemeter.io.schemas import TableFormat
 
 _FORMULA_START = r"^([=+\-@\t\r])"

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from torchdemeter.errors import InputError
-from torchdemeter.io.atomic import replacing
+from torchdemeter.io.outputs import replacing
 from torchdemeter.io.schemas import Hdf5Format
 
 _CHECKSUMMED = ("v110", "v110")  # the oldest layout whose own structures all carry checksums

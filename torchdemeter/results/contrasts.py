@@ -8,12 +8,10 @@ from typing import Any, Literal
 import pandas as pd
 
 from torchdemeter.errors import InputError
-from torchdemeter.io.atomic import replacing_files
 from torchdemeter.io.csv_output import write_csv
-from torchdemeter.io.overwriting import claim_files
 from torchdemeter.io.schemas import Column, Dataset, Hdf5Format, TableFormat
 from torchdemeter.results.locations import REPORT_NAME
-from torchdemeter.results.table_sets import TableSet, column_datasets
+from torchdemeter.results.tables import StoredTables, column_datasets
 
 Columns = Literal["torchdemeter", "screenbeam"]
 
@@ -77,16 +75,17 @@ CONTRASTS = Hdf5Format(
     ),
 )
 HDF5_NAME = "contrast.h5"
-FILES = (*(f"{name}.csv" for name in TABLES), HDF5_NAME)
-_SAVED = TableSet("contrast", HDF5_NAME, CONTRASTS, TABLES)
 _SCREENBEAM_NAMES = {
     "n_reagents": "n.sh_sgRNAs.passFilter", "effect": "B", "z": "z", "p_value": "pval", "fdr": "FDR", "sd": "B.sd",
 }  # fmt: skip
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Contrasts:
+class Contrasts(StoredTables):
     """The columns of each table are those of its format above."""
+
+    COMMAND, RECORD_FILE, TABLES, STORE = "contrast", HDF5_NAME, TABLES, CONTRASTS
+    OTHER_FILES = (REPORT_NAME,)
 
     genes: pd.DataFrame
     reagents: pd.DataFrame
@@ -116,17 +115,17 @@ class Contrasts:
         table = pd.concat([genes.n_reagents_total.rename("n.sh_sgRNAs.raw"), *parts], axis=1)
         return table.sort_values(table.columns[2], kind="stable").reset_index()
 
-    def save(self, out: str | PathLike[str], *, columns: Columns = "torchdemeter", overwrite: bool = False) -> None:
+    def save(
+        self, out: str | PathLike[str], *, columns: Columns = "torchdemeter", overwrite: bool = False
+    ) -> list[Path]:
         """Write the three tables as CSV, and together as HDF5, into the folder `out`. `columns` is for `genes.csv`."""
         check_columns(columns)
-        claim_files(Path(out), FILES, overwrite=overwrite)
-        with replacing_files(Path(out)) as staging:
-            _SAVED.write(staging, self)
-            for name in TABLES:
-                table = self.screenbeam_genes() if name == "genes" and columns == "screenbeam" else getattr(self, name)
-                write_csv(staging / f"{name}.csv", table, index=False)
-        if overwrite:
-            (Path(out) / REPORT_NAME).unlink(missing_ok=True)  # it is of the results that were replaced
+        return self.save_to(self.output(out, overwrite=overwrite), columns=columns)
+
+    def write(self, folder: Path, columns: Columns = "torchdemeter") -> None:
+        super().write(folder)
+        if columns == "screenbeam":
+            write_csv(folder / "genes.csv", self.screenbeam_genes(), index=False)
 
 
 def check_columns(columns: str) -> None:
@@ -136,5 +135,4 @@ def check_columns(columns: str) -> None:
 
 def load_contrast(path: str | PathLike[str]) -> Contrasts:
     """Read what `contrast` saved, from its folder or its HDF5 file."""
-    tables, record = _SAVED.read(path)
-    return Contrasts(**tables, record=record)
+    return Contrasts.load(path)

@@ -7,12 +7,9 @@ from typing import Any
 
 import pandas as pd
 
-from torchdemeter.io.atomic import replacing_files
-from torchdemeter.io.csv_output import write_csv
-from torchdemeter.io.overwriting import claim_files
 from torchdemeter.io.schemas import Column, Dataset, Hdf5Format, TableFormat
 from torchdemeter.results.locations import REPORT_NAME
-from torchdemeter.results.table_sets import TableSet, column_datasets
+from torchdemeter.results.tables import StoredTables, column_datasets
 
 _SAMPLE, _PLATE = Column("sample", "text", "The sample."), Column("plate", "text", "The plate; blank for a matrix.")
 _REAGENT, _GENE = Column("reagent", "text", "The reagent."), Column("gene", "text", "Its target, if given.")
@@ -105,24 +102,14 @@ STORE = Hdf5Format(
     ),
 )
 HDF5_NAME = "hits.h5"
-FILES = (*(f"{name}.csv" for name in TABLES), "summary.txt", HDF5_NAME)
-_SAVED = TableSet("plates", HDF5_NAME, STORE, TABLES)
-_DTYPES = {"text": object, "float": float, "integer": "int64", "flag": bool}
-
-
-def conformed(frame: pd.DataFrame | None, layout: TableFormat) -> pd.DataFrame:
-    """The format's columns of `frame`, in their order and kinds. None is a table without rows."""
-    dtypes = {column.name: _DTYPES[column.kind] for column in layout.columns}
-    return (
-        (pd.DataFrame(columns=list(dtypes)) if frame is None else frame[list(dtypes)])
-        .astype(dtypes)
-        .reset_index(drop=True)
-    )
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class PlateHits:
+class PlateHits(StoredTables):
     """What `torchdemeter.plates` returns. The tables are those of the files with the same names."""
+
+    COMMAND, RECORD_FILE, TABLES, STORE = "plates", HDF5_NAME, TABLES, STORE
+    OTHER_FILES = ("summary.txt", REPORT_NAME)
 
     hits: pd.DataFrame
     controls: pd.DataFrame
@@ -148,24 +135,15 @@ class PlateHits:
             f"Marginal log-likelihood: {record['log_likelihood']:.2f}.",
         ]
 
-    def save(self, out: str | PathLike[str], *, overwrite: bool = False) -> list[Path]:
-        """Write `FILES` into the folder `out`. They appear only once all of them are whole."""
-        paths = claim_files(Path(out), FILES, overwrite=overwrite)
+    def write(self, folder: Path) -> None:
+        super().write(folder)
         notes = [
             f"Note: {note['what']} ({note['count']:,}: {'; '.join(note['items'][:10])})"
             for note in self.record["notes"]
         ]
-        with replacing_files(Path(out)) as staging:
-            _SAVED.write(staging, self)
-            (staging / "summary.txt").write_text("\n".join([*self.summary(), *notes, ""]), encoding="utf-8")
-            for name in TABLES:
-                write_csv(staging / f"{name}.csv", getattr(self, name), index=False)
-        if overwrite:
-            (Path(out) / REPORT_NAME).unlink(missing_ok=True)  # it is of the results that were replaced
-        return paths
+        (folder / "summary.txt").write_text("\n".join([*self.summary(), *notes, ""]), encoding="utf-8")
 
 
 def load_plates(path: str | PathLike[str]) -> PlateHits:
     """Read what `plates` saved, from its folder or its HDF5 file."""
-    tables, record = _SAVED.read(path)
-    return PlateHits(**{name: conformed(table, TABLES[name]) for name, table in tables.items()}, record=record)
+    return PlateHits.load(path)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from os import PathLike
 from os.path import isfile
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,6 @@ import pandas as pd
 from torchdemeter.analysis.associations import associate
 from torchdemeter.analysis.cell_lines import LineIndex
 from torchdemeter.analysis.essentiality import classify_dependencies
-from torchdemeter.analysis.findings import Findings
 from torchdemeter.analysis.groups import LEAST_IN_GROUP, compare_groups
 from torchdemeter.analysis.matrices import Axis, Matrix
 from torchdemeter.analysis.relations import GenePairs
@@ -33,18 +32,20 @@ from torchdemeter.io.streams import check_file
 from torchdemeter.io.tables import Source
 from torchdemeter.io.words import listed
 from torchdemeter.results.lookup import find_lines
+from torchdemeter.results.tables import Tables
 from torchdemeter.workflows.options import Preset, chosen_preset
 
 Group: TypeAlias = Names | PathLike[str]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Biomarkers(Findings):
+class Biomarkers(Tables):
     """The tables of `biomarkers`. `associations` is None without features, and `differences` without groups."""
 
-    NAME = "biomarkers"
+    RECORD_FILE = "biomarkers.json"
     TABLES = ("dependencies", "associations", "differences")
 
+    record: dict[str, Any]
     dependencies: pd.DataFrame
     associations: pd.DataFrame | None
     differences: pd.DataFrame | None
@@ -125,7 +126,7 @@ def biomarkers(
     if threshold is not None:
         check_finite("--threshold", threshold)
     inputs = [scores, sd, case, control, cell_lines, groups, *features.values(), *lists.values()]
-    Biomarkers.claim(out, inputs, overwrite=overwrite)
+    output = None if out is None else Biomarkers.output(out, inputs, overwrite=overwrite)
     for source in features.values():  # each is read only when its turn comes
         if isinstance(source, str | PathLike):
             check_file(Path(source), MAX_BYTES)
@@ -154,8 +155,8 @@ def biomarkers(
     numbers = {"top": int(top), "min_lines": int(min_lines), "threshold": threshold}
     about = analysis_record(record, **settings, **numbers, preset=preset)
     result = Biomarkers(about, dependencies, associations, differences)
-    if out is not None:
-        result.save(out, overwrite=overwrite)
+    if output:
+        result.save_to(output)
     return result
 
 

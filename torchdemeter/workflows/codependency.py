@@ -3,11 +3,10 @@
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from torchdemeter.analysis.findings import Findings
 from torchdemeter.analysis.matrices import Axis
 from torchdemeter.analysis.partners import PartnerSearch
 from torchdemeter.analysis.scores import ScoreSource, read_scores
@@ -22,6 +21,7 @@ from torchdemeter.analysis.searches import (
 from torchdemeter.errors import InputError
 from torchdemeter.io.records import Record
 from torchdemeter.io.tables import Source
+from torchdemeter.results.tables import Tables
 from torchdemeter.workflows.options import Preset, chosen_preset
 
 if TYPE_CHECKING:
@@ -29,13 +29,14 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Codependencies(Findings):
+class Codependencies(Tables):
     """The tables of `codependency`. `nodes` and `edges` are None without a network."""
 
-    NAME = "codependency"
+    RECORD_FILE = "codependency.json"
     TABLES = ("partners", "nodes", "edges")
-    FIGURES = ("network.png", "network.svg")
+    OTHER_FILES = ("network.png", "network.svg")
 
+    record: dict[str, Any]
     partners: pd.DataFrame
     nodes: pd.DataFrame | None = None
     edges: pd.DataFrame | None = None
@@ -57,11 +58,11 @@ class Codependencies(Findings):
 
         return network_figure(self.nodes, self.edges)
 
-    def _write(self, folder: Path) -> None:
-        super()._write(folder)
+    def write(self, folder: Path) -> None:
+        super().write(folder)
         if self.nodes is not None:
             figure = self.figure()
-            for name in self.FIGURES:
+            for name in self.OTHER_FILES:
                 figure.savefig(folder / name, dpi=150)
 
 
@@ -98,7 +99,7 @@ def codependency(
     paper, record, names = preset == "paper", Record(), gene_names(genes)
     if network and len(names) != 1:
         raise InputError("A network is built around one gene. Give --genes exactly one.")
-    Codependencies.claim(out, [scores, sd], overwrite=overwrite)
+    output = None if out is None else Codependencies.output(out, [scores, sd], overwrite=overwrite)
     matrix = read_scores(
         scores, record, sd=sd, genes_in=genes_in, unshrunk=not paper, keep_filtered=keep_filtered, keep=names
     )
@@ -114,6 +115,6 @@ def codependency(
     record.note(f"Genes have no partners if they do not {reason}.", matrix.symbols[alone])
     about = analysis_record(record, genes=names, top=int(top), min_lines=int(min_lines), preset=preset)
     result = Codependencies(about, partners, **(vars(search.network(chosen[0])) if network else {}))
-    if out is not None:
-        result.save(out, overwrite=overwrite)
+    if output:
+        result.save_to(output)
     return result

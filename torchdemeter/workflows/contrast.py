@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 from dataclasses import asdict
 from os import PathLike
-from pathlib import Path
 from typing import Literal
 
 import numpy as np
@@ -14,7 +13,6 @@ from torchdemeter.assays.counts.comparisons import Comparison, named_comparison,
 from torchdemeter.assays.counts.table import Counts, Values, read_counts
 from torchdemeter.assays.samples import read_sample_sheet
 from torchdemeter.errors import InputError
-from torchdemeter.io.overwriting import claim_files, spare_inputs
 from torchdemeter.io.records import Record
 from torchdemeter.io.tables import Source
 from torchdemeter.io.words import listed
@@ -26,8 +24,7 @@ from torchdemeter.library.seeds import DEFAULT_KIND, check_kind, unfit_sequence
 from torchdemeter.models.screenbeam import tables
 from torchdemeter.models.screenbeam.estimates import ContrastEstimates
 from torchdemeter.models.screenbeam.fitting import NORMALISATIONS, Prepared, estimate, prepare
-from torchdemeter.results.contrasts import FILES, Columns, check_columns
-from torchdemeter.results.locations import REPORT_NAME
+from torchdemeter.results.contrasts import Columns, Contrasts, check_columns
 from torchdemeter.workflows.judged import JudgedContrasts
 from torchdemeter.workflows.options import Preset, check_choice, chosen_preset
 from torchdemeter.workflows.report import save_with_report
@@ -68,9 +65,7 @@ def contrast(
         raise InputError(f"--min-count {min_count} cannot be a number of reads. Give 0 or more.")
     check_kind(sequences)
     check_columns(columns)
-    if out is not None:
-        spare_inputs((Path(out) / name for name in FILES), (table, samples, negative))
-        claim_files(Path(out), (*FILES, REPORT_NAME), overwrite=overwrite)
+    output = None if out is None else Contrasts.output(out, (table, samples, negative), overwrite=overwrite)
     record, paper = Record(), preset == "paper"
     comparisons, places = _design(listed(case), listed(control), samples, paired, record)
     if paper:
@@ -116,8 +111,8 @@ def contrast(
     about = {"version": __version__, "settings": settings | {"sequences": kind}, "contrasts": designs}
     by_gene, by_reagent, by_sample = (pd.concat(part, ignore_index=True) for part in zip(*parts, strict=True))
     result = JudgedContrasts(by_gene, by_reagent, by_sample, about | record.as_json())
-    if out is not None:
-        save_with_report(result, Path(out), columns=columns, overwrite=overwrite)
+    if output:
+        save_with_report(result, output, columns=columns)
     return result
 
 

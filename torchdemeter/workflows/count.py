@@ -4,6 +4,7 @@ import os
 import re
 import threading
 from collections import Counter
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import takewhile
@@ -21,25 +22,41 @@ from torchdemeter.assays.reads.matching import Matcher, Tally
 from torchdemeter.assays.reads.summary import MAPPING_SUMMARY, N_UNMAPPED, UNMAPPED_READS, lane_summary
 from torchdemeter.assays.samples import SampleSheet, read_sample_sheet
 from torchdemeter.errors import InputError
-from torchdemeter.io.atomic import replacing_files
 from torchdemeter.io.csv_output import table_of, write_csv
 from torchdemeter.io.headers import is_reserved
-from torchdemeter.io.overwriting import claim_files, spare_inputs
+from torchdemeter.io.outputs import Output
 from torchdemeter.io.problems import Problems
 from torchdemeter.io.records import Record
 from torchdemeter.io.tables import Source
 from torchdemeter.library.vendor_sheet import read_library_sheet
+from torchdemeter.results.tables import Tables
 
 MAX_CELLS = 2_000_000_000
 _WORTH_WAITING = 1 << 30  # bytes of FASTQ that are still checked when the sheet is already known to be at fault
 
 
-@dataclass(frozen=True, eq=False)
-class ReadCounts:
+@dataclass(frozen=True, eq=False, repr=False)
+class ReadCounts(Tables):
+    TABLES = ("counts", "summary", "unmapped")
+
     counts: pd.DataFrame  # reagent, gene, sequence, then the samples
     summary: pd.DataFrame  # a row for each file
     unmapped: pd.DataFrame  # each sample's commonest unmapped reads
     record: dict[str, Any]
+
+    @classmethod
+    def output(cls, out: str | os.PathLike[str], inputs: Iterable[object] = (), *, overwrite: bool) -> Output:
+        """`out` is the file of the counts, and the other tables go beside it."""
+        path = Path(out)
+        stem = re.sub(r"\.(csv|tsv|txt)(\.gz)?$", "", path.name)
+        names = [path.name if name == "counts" else f"{stem}.{name}.csv" for name in cls.TABLES]
+        return Output(path.parent, names, overwrite=overwrite, inputs=inputs)
+
+    def save_to(self, output: Output, **options: Any) -> list[Path]:
+        with output.writing() as staging:
+            for name, table in zip(output.names, self.tables().values(), strict=True):
+                write_csv(staging / name, table, index=False)
+        return output.written
 
 
 def count(
@@ -63,7 +80,7 @@ def count(
         threads: How many files to read at once; by default, up to four.
     """
     _check_options(mismatches, min_mapped, threads)
-    paths = [] if out is None else _claim(Path(out), overwrite)
+    output = None if out is None else ReadCounts.output(out, [samples, library], overwrite=overwrite)
     record, problems = Record(), Problems()
     sheet = matcher = None
     with problems.gathering():
@@ -73,7 +90,8 @@ def count(
         reagents = listed.by_sequence()
         matcher = Matcher(reagents.sequence.tolist(), mismatches)
     lanes = [] if sheet is None else _checked_lanes(sheet, problems)
-    spare_inputs(paths, [samples, library, *(lane.path for lane in lanes)])
+    if output:
+        output.spare(lane.path for lane in lanes)
     if sheet is None or matcher is None or (problems and sum(map(_size, lanes)) > _WORTH_WAITING):
         raise problems.error()
     if len(sheet.samples) * len(reagents) > MAX_CELLS:
@@ -88,10 +106,8 @@ def count(
     )
     record.note("Files with almost no mapped reads add little.", summary.file[~(summary.mapping_rate >= min_mapped)])
     result = ReadCounts(pd.concat([reagents, counts], axis=1), summary, unmapped, record.as_json())
-    if paths:
-        with replacing_files(paths[0].parent) as staging:
-            for path, table in zip(paths, (result.counts, summary, unmapped), strict=True):
-                write_csv(staging / path.name, table, index=False)
+    if output:
+        result.save_to(output)
     return result
 
 
@@ -104,11 +120,6 @@ def _check_options(mismatches: int, min_mapped: float, threads: int | None) -> N
     if threads is not None and threads < 1:
         problems.append(f"--threads {threads} is not possible. Give 1 or more.")
     problems.refuse()
-
-
-def _claim(out: Path, overwrite: bool) -> list[Path]:
-    stem = re.sub(r"\.(csv|tsv|txt)(\.gz)?$", "", out.name)
-    return claim_files(out.parent, [out.name, f"{stem}.summary.csv", f"{stem}.unmapped.csv"], overwrite=overwrite)
 
 
 def _checked_lanes(sheet: SampleSheet, problems: Problems) -> list[Lane]:

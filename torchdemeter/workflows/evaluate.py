@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from os import PathLike
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,6 @@ from torchdemeter.analysis.baselines import baselines
 from torchdemeter.analysis.cell_lines import LineIndex
 from torchdemeter.analysis.control_genes import control_genes, unexpressed_genes
 from torchdemeter.analysis.evaluation import laid_out, measure, rival_of
-from torchdemeter.analysis.findings import Findings
 from torchdemeter.analysis.matrices import Axis, Matrix
 from torchdemeter.analysis.scores import ScoreSource, batch_labels, is_run, read_scores
 from torchdemeter.analysis.searches import analysis_record, check_finite
@@ -20,15 +20,17 @@ from torchdemeter.errors import InputError
 from torchdemeter.io.records import Record
 from torchdemeter.io.tables import Source
 from torchdemeter.library.control_lists import GeneList
+from torchdemeter.results.tables import Tables
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Evaluation(Findings):
+class Evaluation(Tables):
     """The tables of `evaluate`. `agreement` is None without other scores."""
 
-    NAME = "evaluate"
+    RECORD_FILE = "evaluate.json"
     TABLES = ("measures", "lines", "agreement")
 
+    record: dict[str, Any]
     measures: pd.DataFrame
     lines: pd.DataFrame
     agreement: pd.DataFrame | None
@@ -79,7 +81,7 @@ def evaluate(
         raise InputError("--targets and --sequences describe matrices of fold changes. Give those as --screens.")
     matrices = screens.values() if isinstance(screens, dict) else screens if isinstance(screens, list) else [screens]
     inputs = [scores, sd, positive, negative, expression, against, targets, batches, cell_lines, *matrices]
-    Evaluation.claim(out, inputs, overwrite=overwrite)
+    output = None if out is None else Evaluation.output(out, inputs, overwrite=overwrite)
     record = Record()
     matrix = read_scores(scores, record, sd=sd, genes_in=genes_in, keep_filtered=keep_filtered)
     alone = matrix
@@ -114,6 +116,6 @@ def evaluate(
     result = Evaluation(
         about | {"held_out": controls and controls.held_out}, *measure(methods, alone, controls, rival, of_lines)
     )
-    if out is not None:
-        result.save(out, overwrite=overwrite)
+    if output:
+        result.save_to(output)
     return result

@@ -5,8 +5,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Literal
 
-from torchdemeter.io.atomic import replacing_files
-from torchdemeter.io.overwriting import claim_files
+from torchdemeter.io.outputs import Output
 from torchdemeter.results.exports import demeter2, depmap, h5ad
 from torchdemeter.results.reader import Results
 from torchdemeter.workflows.options import check_choice
@@ -28,7 +27,7 @@ def export(
     """
     check_choice("--format", str(format), list(FORMATS))
     with nullcontext(run) if isinstance(run, Results) else Results(run) as results:
-        paths = claim_files(Path(out), FORMATS[format].FILES, overwrite=overwrite)
-        with replacing_files(Path(out)) as staging:
+        output = Output(out, FORMATS[format].FILES, overwrite=overwrite, inputs=[results.path])
+        with output.writing() as staging:
             FORMATS[format].write(results, staging)
-    return paths
+    return output.paths

@@ -11,8 +11,7 @@ from torchdemeter.assays.screens.batches import Screens
 from torchdemeter.assays.screens.reading import read_controls, read_screens
 from torchdemeter.assays.screens.subsets import hold_out, subset
 from torchdemeter.errors import InputError
-from torchdemeter.io.atomic import replacing_files
-from torchdemeter.io.overwriting import claim_files
+from torchdemeter.io.outputs import Output
 from torchdemeter.io.schemas import Column, TableFormat
 from torchdemeter.io.tables import read_table
 from torchdemeter.results.exports import demeter2
@@ -51,7 +50,8 @@ def fit_as_original(
     """Write the original's files into `model_dir`, and the run itself into a folder there. `options` go to `fit`."""
     folder = Path(model_dir)
     # Beside a run, the files are that run's, and `fit` refuses to replace it with another.
-    claim_files(folder, demeter2.FILES, overwrite=overwrite or (folder / RUN_NAME / RESULTS_NAME).exists())
+    replaces = overwrite or (folder / RUN_NAME / RESULTS_NAME).exists()
+    output = Output(folder, [INFO_NAME, *demeter2.FILES], overwrite=replaces)
     if not 0 <= gene_xv_frac < 1:
         raise InputError(f"--gene_xv_frac is {gene_xv_frac}. It must be at least 0 and under 1.")
     if seed < 0:
@@ -77,13 +77,10 @@ def fit_as_original(
         "r2": _explained(trained, screens, training),
         "ssmd": {part: _separation(trained, genes) for part, genes in (("train", kept), ("test", held))},
     }
-    with replacing_files(folder) as staging:
+    with output.writing(keep=() if overwrite else demeter2.FILES) as staging:
         if not save_perf_only:
             demeter2.write(run, staging)
         (staging / INFO_NAME).write_text(json.dumps(demeter2.other_info(run.record | {"validation": validation})))
-    if save_perf_only and overwrite:
-        for name in set(demeter2.FILES) - {INFO_NAME}:
-            (folder / name).unlink(missing_ok=True)
     return run
 
 

@@ -1,7 +1,6 @@
 """From a table of counts or log intensities to fold changes."""
 
 import os
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -13,7 +12,6 @@ from torchdemeter.assays.counts.abundance import (
     batch_abundance,
     replicate_changes,
 )
-from torchdemeter.assays.counts.processed import RECORD_FILE, Processed, write_processed
 from torchdemeter.assays.counts.references import BatchDesign, design_batches
 from torchdemeter.assays.counts.replicates import SAMPLE_QUALITY, SCREEN_QUALITY, BatchQuality
 from torchdemeter.assays.counts.swaps import SWAPS, likely_swaps
@@ -21,12 +19,12 @@ from torchdemeter.assays.counts.table import Counts, Values, read_counts
 from torchdemeter.assays.samples import read_sample_sheet
 from torchdemeter.errors import InputError
 from torchdemeter.io.csv_output import table_of
-from torchdemeter.io.overwriting import claim_files
 from torchdemeter.io.problems import Problems
 from torchdemeter.io.records import Record, some
 from torchdemeter.io.tables import Source
 from torchdemeter.library.genes import FAMILY_JOINER
 from torchdemeter.library.vendor_sheet import read_library_sheet
+from torchdemeter.results.processed import Processed
 
 # With under one read for ten reagents, fold changes say only which reagents happened to be read.
 MIN_READS_PER_REAGENT = 0.1
@@ -58,8 +56,7 @@ def lfc(
     """
     if not min_plasmid_reads >= 0 or np.isnan(min_reference or 0):
         raise InputError("--min-reference must be a number, and --min-plasmid-reads one of 0 or more.")
-    if out is not None:
-        claim_files((Path(out) / RECORD_FILE).parent, [Path(RECORD_FILE).name], overwrite=overwrite)
+    output = None if out is None else Processed.output(out, [counts, samples, library], overwrite=overwrite)
     record = Record()
     table, designs = _read(counts, samples, values, min_plasmid_reads, record)
     labels, targets = _labels_and_targets(table, library, record)
@@ -86,8 +83,8 @@ def lfc(
     record.note("Samples that look more like another screen than their own are used as labelled.", swaps["sample"])
     tables = table_of(SAMPLE_QUALITY, sample_rows), table_of(SCREEN_QUALITY, screen_rows), swaps
     processed = Processed(matrices, targets, normalised, *tables, record.as_json())
-    if out is not None:
-        write_processed(processed, Path(out), [counts, samples, library], overwrite=overwrite)
+    if output:
+        processed.save_to(output)
     return processed
 
 

@@ -14,8 +14,7 @@ import pandas as pd
 from torchdemeter.analysis.verdicts.findings import Verdict
 from torchdemeter.analysis.verdicts.fits import judge_fit
 from torchdemeter.errors import InputError
-from torchdemeter.io.atomic import replacing_files
-from torchdemeter.io.overwriting import claim_files
+from torchdemeter.io.outputs import Output
 from torchdemeter.io.records import some
 from torchdemeter.results.locations import RESULTS_NAME, RUN_FILES
 from torchdemeter.results.reader import Results
@@ -78,14 +77,11 @@ class Run(Results):
         with Results(self.path) as now:
             if now.record != self.record:
                 raise InputError(f"{self.path} has been replaced by another run since it was loaded.")
-        claim_files(folder, RUN_FILES, overwrite=overwrite)
         sources = {name: self.path.with_name(name) for name in RUN_FILES if self.path.name == RESULTS_NAME}
         copied = {name: path for name, path in sources.items() if path.exists()} | {RESULTS_NAME: self.path}
-        with replacing_files(folder) as staging:
+        with Output(folder, RUN_FILES, overwrite=overwrite).writing() as staging:
             for name, path in copied.items():
                 shutil.copyfile(path, staging / name)
-        for name in set(RUN_FILES) - set(copied):
-            (folder / name).unlink(missing_ok=True)
 
 
 def load(run: str | PathLike[str], *, device: "str | torch.device" = "cpu") -> Run:

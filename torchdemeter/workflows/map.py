@@ -8,7 +8,7 @@ import pandas as pd
 
 from torchdemeter.errors import InputError
 from torchdemeter.io.csv_output import write_csv
-from torchdemeter.io.overwriting import claim_files, spare_inputs
+from torchdemeter.io.outputs import Output
 from torchdemeter.io.problems import Problems
 from torchdemeter.io.records import Record, some
 from torchdemeter.io.streams import check_file
@@ -45,8 +45,7 @@ def map_hairpins(
     if sequences is not None and sequences not in KINDS:
         raise InputError(f"--sequences {sequences} cannot be mapped. Choose {_KIND_CHOICES}.")
     files = [Path(file) for file in ([transcripts] if isinstance(transcripts, str | os.PathLike) else transcripts)]
-    if out is not None:
-        spare_inputs(claim_files(Path(out).parent, [Path(out).name], overwrite=overwrite), [library, genes, *files])
+    output = None if out is None else Output.of_file(out, overwrite=overwrite, inputs=[library, genes, *files])
     record, problems, kind = Record(), Problems(), sequences or DEFAULT_KIND
     for file in files:
         with problems.gathering():
@@ -63,8 +62,9 @@ def map_hairpins(
     pairs = find_targets(hairpins["query"], _named_transcripts(files, gene_of, record, problems))
     problems.refuse()
     targets = _targets_table(sheet, hairpins, pairs, record)
-    if out is not None:
-        write_csv(Path(out), targets, index=False)
+    if output:
+        with output.writing() as staging:
+            write_csv(staging / output.names[0], targets, index=False)
     targets.attrs["notes"] = record.notes
     return targets
 

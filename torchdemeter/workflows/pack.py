@@ -10,6 +10,7 @@ from torchdemeter.assays.screens.reading import Inputs, named_matrices, packed_a
 from torchdemeter.assays.screens.store import PACKED_SCREENS, open_screens, write_labels, write_values
 from torchdemeter.errors import InputError
 from torchdemeter.io import hdf5
+from torchdemeter.io.outputs import Output
 from torchdemeter.io.tables import Source
 from torchdemeter.library.seeds import check_kind
 
@@ -30,8 +31,11 @@ def pack(
     matrices, path = named_matrices(inputs), Path(out)
     if packed := packed_among(matrices):
         raise InputError(f"{packed} is already packed. Give the fold-change matrices.")
-    earlier = _earlier_digest(path, [*matrices.values(), targets], overwrite=overwrite)
-    with hdf5.create(path, PACKED_SCREENS) as file:
+    if path.exists() and not path.is_file():
+        raise InputError(f"{path} is not a file. Give --out a file name, such as screens.h5.")
+    output = Output.of_file(path, overwrite=True, inputs=[*matrices.values(), targets])
+    earlier = _earlier_digest(path) if path.exists() and not overwrite else None
+    with output.writing() as staging, hdf5.create(staging / path.name, PACKED_SCREENS) as file:
         screens = assemble_screens(matrices, required_targets(targets), sequences, partial(write_values, file))
         if earlier not in (None, screens.digest):
             raise InputError(f"{path} holds other screens. Choose another --out, or add --overwrite.")
@@ -39,16 +43,7 @@ def pack(
     return open_screens(path)
 
 
-def _earlier_digest(path: Path, sources: list[Source], *, overwrite: bool) -> str | None:
-    """The digest of the screens that `path` holds, if they must not be replaced by others."""
-    if not path.exists():
-        return None
-    if not path.is_file():
-        raise InputError(f"{path} is not a file. Give --out a file name, such as screens.h5.")
-    if any(isinstance(source, str | os.PathLike) and Path(source).resolve() == path.resolve() for source in sources):
-        raise InputError(f"{path} is one of the inputs. Choose another --out.")
-    if overwrite:
-        return None
+def _earlier_digest(path: Path) -> str:
     try:
         return open_screens(path).digest
     except InputError as error:

@@ -3,20 +3,17 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from os import PathLike
-from pathlib import Path
 from typing import Literal, get_args
 
 from torchdemeter.analysis.plate_scoring import Baseline, score
 from torchdemeter.assays.arrayed.normalisation import Method
 from torchdemeter.assays.arrayed.screen import Reading, read_screen
 from torchdemeter.errors import InputError
-from torchdemeter.io.overwriting import claim_files, spare_inputs
 from torchdemeter.io.records import Record
 from torchdemeter.io.tables import Source
 from torchdemeter.io.words import one_or_many
 from torchdemeter.models.shrinkht.settings import PRESETS, Family
-from torchdemeter.results.locations import REPORT_NAME
-from torchdemeter.results.plate_hits import FILES
+from torchdemeter.results.plate_hits import PlateHits
 from torchdemeter.workflows.judged import JudgedPlateHits
 from torchdemeter.workflows.options import Preset, check_choice, chosen_preset
 from torchdemeter.workflows.report import save_with_report
@@ -85,15 +82,13 @@ def plates(
         noise_prior=noise_prior,
         nuisance_sd={name: float(sd) for name, sd in sds.items()},
     )
-    if out is not None:
-        claim_files(Path(out), (*FILES, REPORT_NAME), overwrite=overwrite)
+    output = None if out is None else PlateHits.output(out, (table, design, map, flags), overwrite=overwrite)
     record = Record()
     factors, positives, negatives = (one_or_many(names) for names in (nuisance, positive, negative))
     how = Reading(map, flags, untreated, factors, positives, negatives, log, normalise)
     screen = read_screen(table, design, how, "regression" if preset == "paper" else "robust", record)
     result = score(screen, settings, baseline, float(fdr), record)
     result.record["settings"]["preset"] = preset
-    if out is not None:
-        spare_inputs((Path(out) / name for name in FILES), (source["name"] for source in record.inputs))
-        save_with_report(result, Path(out), overwrite=overwrite)
+    if output:
+        save_with_report(result, output)
     return JudgedPlateHits(**vars(result))

@@ -8,9 +8,8 @@ from typing import Any, TypeAlias
 import h5py
 
 from torchdemeter.errors import InputError
-from torchdemeter.io.atomic import replacing, replacing_files
 from torchdemeter.io.hdf5 import damage_reported
-from torchdemeter.io.overwriting import claim_files
+from torchdemeter.io.outputs import Output
 from torchdemeter.io.words import one_or_many
 from torchdemeter.reporting import figures
 from torchdemeter.reporting.contrasts import contents as of_contrasts
@@ -60,18 +59,17 @@ def report(
                 loaded.close()
     path = Path(out) if Path(out).suffix.lower() in (".html", ".htm") else Path(out) / REPORT_NAME
     if not (path.is_file() and path.read_bytes() == text):
-        claim_files(path.parent, [path.name], overwrite=overwrite)
-        with replacing(path) as partial:
-            partial.write_bytes(text)
+        with Output.of_file(path, overwrite=overwrite).writing() as staging:
+            (staging / path.name).write_bytes(text)
     return path
 
 
-def save_with_report(results: Contrasts | PlateHits, folder: Path, *, overwrite: bool, **options: Any) -> None:
-    """The files appear together, once all are whole. `options` are those of the results' own `save`."""
-    with replacing_files(folder) as staging:
-        results.save(staging, **options)
+def save_with_report(results: Contrasts | PlateHits, output: Output, **options: Any) -> None:
+    """The files appear together, once all are whole. `options` are those of the results' own `write`."""
+    output.spare(source["name"] for source in results.record["inputs"])
+    with output.writing() as staging:
+        results.write(staging, **options)
         report(results, out=staging / REPORT_NAME)
-        claim_files(folder, [path.name for path in staging.iterdir()], overwrite=overwrite)
 
 
 def _text(results: Reported, only: list[str]) -> bytes:

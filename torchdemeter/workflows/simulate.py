@@ -9,9 +9,8 @@ import numpy as np
 import pandas as pd
 
 from torchdemeter.errors import InputError
-from torchdemeter.io.atomic import replacing_files
 from torchdemeter.io.csv_output import write_csv
-from torchdemeter.io.overwriting import claim_files
+from torchdemeter.io.outputs import Output
 from torchdemeter.io.schemas import Column, TableFormat
 from torchdemeter.library.genes import FAMILY_JOINER
 from torchdemeter.library.joining import member_pairs
@@ -172,12 +171,12 @@ def _write(simulation: Simulation, folder: Path, overwrite: bool) -> None:
         "true_hairpins": pd.concat([simulation.gene_efficacy, simulation.seed_efficacy], axis=1),
         "true_lines": simulation.screen_signal.to_frame(),
     }
-    paths = claim_files(folder, [f"{name}.csv" for name in tables], overwrite=overwrite)
-    if strays := sorted(path.name for path in folder.glob("lfc_*.csv") if path not in paths):
+    output = Output(folder, [f"{name}.csv" for name in tables], overwrite=overwrite)
+    if strays := sorted(path.name for path in folder.glob("lfc_*.csv") if path not in output.paths):
         raise InputError(
             f"{folder} has {', '.join(strays)}, which would pass for part of this simulation. "
             "Remove that, or choose another --out."
         )
-    with replacing_files(folder) as staging:
-        for path, table in zip(paths, tables.values(), strict=True):
+    with output.writing() as staging:
+        for path, table in zip(output.paths, tables.values(), strict=True):
             write_csv(staging / path.name, table)

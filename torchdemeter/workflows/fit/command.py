@@ -11,7 +11,7 @@ import numpy as np
 from torchdemeter.assays.screens.batches import Screens
 from torchdemeter.assays.screens.reading import Inputs, read_controls, read_screens
 from torchdemeter.errors import InputError
-from torchdemeter.io.overwriting import spare_inputs
+from torchdemeter.io.outputs import spare_inputs
 from torchdemeter.io.records import Record
 from torchdemeter.io.tables import Source
 from torchdemeter.library.control_lists import GeneList

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from torchdemeter import __version__
-from torchdemeter.io.atomic import replacing_files
+from torchdemeter.io.outputs import Output
 from torchdemeter.io.records import Record
 from torchdemeter.models.demeter.inference.training import Training
 from torchdemeter.models.demeter.posterior.estimates import Estimates
 from torchdemeter.models.demeter.state import save_checkpoint
-from torchdemeter.results.locations import CHECKPOINT_NAME, RESULTS_NAME
+from torchdemeter.results.locations import CHECKPOINT_NAME, RESULTS_NAME, RUN_FILES
 from torchdemeter.results.reader import Results
 from torchdemeter.results.scaling import Scale
 from torchdemeter.results.store import write_results
@@ -38,7 +38,7 @@ def write_run(folder: Path, supervisor: Supervisor, record: Record, reference: R
             supervisor.check()
             yield block
 
-    with replacing_files(folder) if ranks.writes else nullcontext(folder) as staging:
+    with Output(folder, RUN_FILES, overwrite=True).writing() if ranks.writes else nullcontext(folder) as staging:
         if ranks.writes:
             whole = _whole_record(training, record, terms, scale)
             whole |= {"identity": supervisor.identity, "units": scale.units, "threshold_scale": asdict(true_scale)}

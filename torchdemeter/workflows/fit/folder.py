@@ -12,8 +12,7 @@ import numpy as np
 from torchdemeter.assays.screens.batches import Screens
 from torchdemeter.assays.screens.digests import values_digest
 from torchdemeter.errors import InputError
-from torchdemeter.io.atomic import STAGING_PREFIX
-from torchdemeter.io.overwriting import claim_files
+from torchdemeter.io.outputs import Output
 from torchdemeter.io.records import some
 from torchdemeter.library.controls import Controls
 from torchdemeter.models.demeter.presets import Settings
@@ -46,7 +45,7 @@ def claim_run(
     folder: Path, identity: Identity, *, overwrite: bool, own: Iterable[Path] = ()
 ) -> Literal["start", "resume", "finished"]:
     """Decide what to do in `folder`, and change nothing. `own` are other files that this fit writes."""
-    claim_files(folder, RUN_FILES, overwrite=True)
+    Output(folder, RUN_FILES, overwrite=True)
     checkpoint = results = None
     progress: dict[str, Any] = {}
     try:
@@ -76,8 +75,3 @@ def claim_run(
             f"{folder} is not a run: it has {some(sorted(found))}. Choose another --out, or add --overwrite."
         )
     return "start"
-
-
-def abandoned_writes(folder: Path) -> list[Path]:
-    """The staging folders that a killed process left behind."""
-    return list(folder.glob(f"{STAGING_PREFIX}*"))

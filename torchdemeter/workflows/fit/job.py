@@ -1,7 +1,6 @@
 """One fit in one folder, from wherever it had got to, on all ranks."""
 
 import logging
-import shutil
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,7 +17,7 @@ from torchdemeter.models.demeter.state import restore_checkpoint
 from torchdemeter.results.locations import CHECKPOINT_NAME
 from torchdemeter.results.reader import Results
 from torchdemeter.workflows.fit.finishing import write_run
-from torchdemeter.workflows.fit.folder import Identity, abandoned_writes, claim_run, fingerprint
+from torchdemeter.workflows.fit.folder import Identity, claim_run, fingerprint
 from torchdemeter.workflows.fit.options import Running
 from torchdemeter.workflows.fit.resources import choose_device, resources
 from torchdemeter.workflows.fit.supervision import Epoch, Supervisor
@@ -64,8 +63,6 @@ class Job:
                 say("Resuming %s after %d epochs.", folder, len(training.progress.epochs))
             sizes = ", ".join(f"{axis} {training.sizes[axis]:,}" for axis in ("lines", "batches", "hairpins", "genes"))
             say("Fitting on %s%s: %s.", device.type, f", {ranks.size} ranks" * (ranks.size > 1), sizes)
-            for staging in abandoned_writes(folder) if ranks.writes else ():
-                shutil.rmtree(staging, ignore_errors=True)
             checkpoint = folder / CHECKPOINT_NAME if resumable else None
             supervisor = Supervisor(training, checkpoint, self.identity, self.running.checkpoint_seconds)
             with supervisor.catching_signals():
