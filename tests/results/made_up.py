@@ -41,6 +41,7 @@ def make_library(genes=GENES, seeds=True):
         targets=np.column_stack([hairpins[:-1], owners]),
         windows=np.column_stack([hairpins % 3, hairpins % 2])[:, : 2 if seeds else 0],
         sequence_kind="trc" if seeds else "none",
+        sequences=texts([""] * len(hairpins)),
     )
     return library, efficacy
 
@@ -57,7 +58,11 @@ class MadeUp:
             return rng.uniform(0.1, 1, [sizes.get(axis, axis) for axis in shape]).astype(np.float32)
 
         every_line, every_hairpin = np.arange(len(lines)), np.arange(len(efficacy))
-        batches = (Batch("b", every_line[1:], every_hairpin, None), Batch("a", every_line, every_hairpin[1:], None))
+        self.measured = np.random.default_rng(1).normal(size=(len(lines), len(efficacy))).astype(np.float32)
+        batches = (
+            Batch("b", every_line[1:], every_hairpin, self.measured[1:]),
+            Batch("a", every_line, every_hairpin[1:], self.measured[:, 1:]),
+        )
         self.screens = Screens(library, texts(lines), batches, "digest", {})
         self.controls = Controls(np.array([2]), np.array([0, 1])) if controls else None
         self.scale = SCALE if controls else Scale()

@@ -7,14 +7,20 @@ import pandas as pd
 
 from torchdemeter.library.genes import FAMILY_JOINER
 from torchdemeter.library.reagents import Library
+from torchdemeter.library.seeds import is_sequence
 
 
 def build_library(
-    hairpins: np.ndarray, pairs: pd.DataFrame, symbols: Mapping[str, str], windows: np.ndarray, sequence_kind: str
+    hairpins: np.ndarray,
+    pairs: pd.DataFrame,
+    symbols: Mapping[str, str],
+    windows: np.ndarray,
+    sequence_kind: str,
+    sequences: np.ndarray | None = None,
 ) -> Library:
     """Index sorted `hairpins`, their [hairpins, windows] seeds and the (hairpin, gene) `pairs` that concern them.
 
-    Genes with the same hairpins cannot be told apart, and become one family.
+    Genes with the same hairpins cannot be told apart, and become one family. A window of "" holds no seed.
     """
     position = pd.Index(hairpins).get_indexer(pairs.hairpin)
     hairpins_of: dict[str, set[int]] = {}
@@ -27,7 +33,8 @@ def build_library(
     targets = np.array(
         [(hairpin, gene) for gene, members in enumerate(ordered) for hairpin in hairpins_of[members[0]]], np.int64
     ).reshape(-1, 2)
-    seed_of_window, seeds = pd.factorize(windows.ravel(), sort=True)
+    windows = windows[:, (windows != "").any(axis=0)]
+    seed_of_window, seeds = pd.factorize(np.where(windows == "", None, windows).ravel(), sort=True)  # type: ignore[call-overload]
     return Library(
         hairpins=hairpins,
         genes=np.array([FAMILY_JOINER.join(members) for members in ordered], object),
@@ -38,6 +45,7 @@ def build_library(
         targets=targets[np.lexsort(targets.T[::-1])],
         windows=seed_of_window.astype(np.int64).reshape(windows.shape),
         sequence_kind=sequence_kind,
+        sequences=np.full(len(hairpins), "", object) if sequences is None else sequences,
     )
 
 
@@ -47,5 +55,10 @@ def narrow_library(library: Library, hairpins: np.ndarray) -> Library:
         {"hairpin": library.hairpins[library.targets[:, 0]], "gene": library.genes[library.targets[:, 1]]}
     )
     symbols = dict(zip(library.genes, library.symbols, strict=True))
-    windows = library.seeds[library.windows[hairpins]]
-    return build_library(library.hairpins[hairpins], pairs, symbols, windows, library.sequence_kind)
+    windows, sequences = library.window_seeds[hairpins], library.sequences[hairpins]
+    return build_library(library.hairpins[hairpins], pairs, symbols, windows, library.sequence_kind, sequences)
+
+
+def sequences_in_labels(hairpins: np.ndarray, kind: str) -> np.ndarray:
+    """The sequences of a library stored in format 1, which kept them only where they were its labels."""
+    return np.array([label if kind != "none" and is_sequence(label) else "" for label in hairpins], object)

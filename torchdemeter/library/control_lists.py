@@ -14,8 +14,9 @@ from torchdemeter.io.tables import Source, Table, read_table
 from torchdemeter.library.controls import Controls
 from torchdemeter.library.gene_index import GeneIndex, Member
 from torchdemeter.library.genes import dates_among, gene_ids
+from torchdemeter.library.pools import as_reagents
 from torchdemeter.library.reagents import Library
-from torchdemeter.library.seeds import TRC_BARCODE, as_dna, is_sequence
+from torchdemeter.library.seeds import TRC_BARCODE, is_sequence
 from torchdemeter.library.targets import ID_HEADERS, SYMBOL_HEADERS
 
 GeneList: TypeAlias = Source | Iterable[str | int]
@@ -56,14 +57,16 @@ NEGATIVE_CONTROLS = _list_format(
 )
 
 
-def match_controls(positive: GeneList, negative: GeneList, library: Library, record: Record) -> Controls:
+def match_controls(positive: GeneList | None, negative: GeneList, library: Library, record: Record) -> Controls:
     """Find both lists' genes. A family is a control if one of its members is, and none is in the other list."""
+    if positive is None:
+        return _negative_alone(negative, library, record)
     tables = read_gene_list(positive, POSITIVE_CONTROLS), read_gene_list(negative, NEGATIVE_CONTROLS)
     for table, role in zip(tables, ("positive", "negative"), strict=True):
         record.read(table.source, role, table.sha256)
     index = GeneIndex(library.genes, library.symbols)
     essential, _ = _match(tables[0], index, {}, library, record)
-    neutral, hairpins = _match(tables[1], index, _untargeted_index(library), library, record)
+    neutral, hairpins = _match(tables[1], index, _hairpin_index(library), library, record)
     shared = essential.keys() & neutral.keys()
     both = sorted({essential[member] for member in shared})
     if len(shared) > MAX_OVERLAP * min(len(essential), len(neutral)):
@@ -82,6 +85,23 @@ def match_controls(positive: GeneList, negative: GeneList, library: Library, rec
     return Controls(*(np.array(sorted(kept), np.int64) for kept in (genes[0] - mixed, genes[1] - mixed, hairpins)))
 
 
+def negative_hairpins(negative: GeneList, library: Library, record: Record) -> np.ndarray:
+    """[hairpins]: those that a list names, and those whose genes it all names."""
+    controls = _negative_alone(negative, library, record, np.arange(len(library.hairpins)))
+    listed = library.gene_incidence[:, controls.negative].sum(axis=1)
+    marked = (listed > 0) & (listed == library.gene_incidence.sum(axis=1))
+    marked[controls.negative_hairpins] = True
+    return marked
+
+
+def _negative_alone(negative: GeneList, library: Library, record: Record, named: np.ndarray | None = None) -> Controls:
+    table = read_gene_list(negative, NEGATIVE_CONTROLS)
+    record.read(table.source, "negative", table.sha256)
+    index = GeneIndex(library.genes, library.symbols)
+    neutral, hairpins = _match(table, index, _hairpin_index(library, named), library, record)
+    return Controls(*(np.array(sorted(kept), np.int64) for kept in ((), {gene for gene, _ in neutral}, hairpins)))
+
+
 def read_gene_list(genes: GeneList, layout: TableFormat) -> Table:
     name = f"the {layout.name.replace('_', ' ')}"
     if isinstance(genes, Iterable) and not isinstance(genes, str | os.PathLike | pd.DataFrame):
@@ -90,17 +110,20 @@ def read_gene_list(genes: GeneList, layout: TableFormat) -> Table:
     return read_table(genes, layout, name=name)
 
 
-def _untargeted_index(library: Library) -> dict[str, list[int]]:
-    """The hairpins with no gene, by their label and by a 21-mer's first 20 bases. NO_CURRENT is all of them."""
+def _hairpin_index(library: Library, named: np.ndarray | None = None) -> dict[str, list[int]]:
+    """The hairpins that a list may name, by their label and by a 21-mer's first 20 bases.
+
+    Unless others are `named`, these are the hairpins with no gene. NO_CURRENT is always all of those.
+    """
     untargeted = np.setdiff1d(np.arange(len(library.hairpins)), library.targets[:, 0]).tolist()
     index = {"no_current": untargeted}
-    for hairpin in untargeted:
+    for hairpin in untargeted if named is None else named.tolist():
         index.setdefault(_hairpin_key(library.hairpins[hairpin]), []).append(hairpin)
     return index
 
 
 def _hairpin_key(label: str) -> str:
-    label = as_dna([label])[0]
+    label = as_reagents([label])[0]
     return (label[:TRC_BARCODE] if len(label) == TRC_BARCODE + 1 and is_sequence(label) else label).casefold()
 
 

@@ -9,6 +9,6 @@ import numpy as np
 class Controls:
     """Sorted indices into a library's genes, and into its hairpins for negative controls that have no gene."""
 
-    positive: np.ndarray
+    positive: np.ndarray  # empty if only negative controls were given
     negative: np.ndarray  # may be empty only if negative_hairpins is not
     negative_hairpins: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))

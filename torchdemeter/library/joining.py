@@ -21,10 +21,13 @@ def join_libraries(first: Library, second: Library) -> Library:
     added = member_pairs(second)
     pairs = pd.concat([added[added.hairpin.isin(second.hairpins[new])], member_pairs(first)])
     hairpins = np.concatenate([first.hairpins, second.hairpins[new]])
-    windows = np.concatenate([first.seeds[first.windows], second.seeds[second.windows[new]]])
+    windows = np.full((len(hairpins), max(first.windows.shape[1], second.windows.shape[1])), "", object)
+    windows[: len(first.hairpins), : first.windows.shape[1]] = first.window_seeds
+    windows[len(first.hairpins) :, : second.windows.shape[1]] = second.window_seeds[new]
+    sequences = np.concatenate([first.sequences, second.sequences[new]])
     order = np.argsort(hairpins)
     symbols = dict(zip(pairs.gene, pairs.symbol, strict=True))
-    return build_library(hairpins[order], pairs, symbols, windows[order], first.sequence_kind)
+    return build_library(hairpins[order], pairs, symbols, windows[order], first.sequence_kind, sequences[order])
 
 
 def gene_places(genes: np.ndarray, among: np.ndarray) -> np.ndarray:

@@ -1,20 +1,23 @@
 """The targets file: which genes each hairpin hits."""
 
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
 from torchdemeter.errors import InputError
-from torchdemeter.io.records import Record
+from torchdemeter.io.records import Record, some
 from torchdemeter.io.schemas import Column, TableFormat
-from torchdemeter.io.tables import Source, read_table
+from torchdemeter.io.tables import Source, Table, read_table
 from torchdemeter.library.genes import gene_ids, is_target, note_doubtful_genes
-from torchdemeter.library.seeds import TRC_BARCODE, as_dna, is_sequence
+from torchdemeter.library.pools import MAX_POOL, POOL_JOINER, as_reagents, members, pool_of, pool_sizes
+from torchdemeter.library.seeds import TRC_BARCODE, is_sequence
 
 MAX_GENES_PER_HAIRPIN = 10
+MIN_MATCHED_SHARE = 0.1
 SEQUENCE_HEADERS = (
     "sequence",
     "seq",
@@ -33,10 +36,22 @@ REAGENT_HEADERS = ("reagent id", "hairpin", "hairpin id", "hp", "shRNA", "shRNA 
 REAGENT_HEADERS_LAST = ("TRCN id", "TRC id", "construct id", "construct barcode", "sgRNA", "id", "name")
 SYMBOL_HEADERS = ("symbol", "gene name", "gene")
 ID_HEADERS = ("Entrez ID", "Entrez gene id", "Entrez", "NCBI gene id")
+# A pool's siRNAs side by side.
+MEMBER_COLUMNS = tuple(
+    Column(
+        f"Sequence {number}",
+        "text",
+        "One siRNA of a pool.",
+        required=False,
+        aliases=tuple(f"{name} {number}" for name in ("seq", "siRNA", "sense", "siRNA sequence", "target sequence")),
+    )
+    for number in range(1, 9)
+)
 
 TARGETS = TableFormat(
     "targets",
-    "One row for each pair of a hairpin and a gene that it targets. It needs a sequence or a reagent column.",
+    "One row for each pair of a hairpin and a gene that it targets. It needs a sequence or a reagent column. "
+    "A reagent with several sequences, in several rows or columns or in one cell, is a pool.",
     (
         Column("Barcode Sequence", "text", "The hairpin's sequence.", required=False, aliases=SEQUENCE_HEADERS),
         Column(
@@ -53,6 +68,7 @@ TARGETS = TableFormat(
             aliases=(*ID_HEADERS, "gene", "Gene Symbol", "symbol"),
         ),
         Column("Gene Symbol", "text", "The gene's symbol.", required=False, aliases=SYMBOL_HEADERS),
+        *MEMBER_COLUMNS,
     ),
 )
 
@@ -65,6 +81,7 @@ class Targets:
     pairs: pd.DataFrame  # hairpin and gene, each pair once
     symbols: dict[str, str]  # by gene id
     sequences: pd.Series  # by hairpin, for every hairpin in the file; the label itself where it has none
+    by_gene: bool = False  # whether pools without ids answer to their genes' names
 
     def knows(self, labels: np.ndarray) -> np.ndarray:
         return self.sequences.index.get_indexer(labels) >= 0
@@ -94,38 +111,100 @@ class Targets:
         found = self.sequences.index.get_indexer(labels)
         return np.where(found >= 0, self.sequences.to_numpy()[found], labels)
 
+    def known_sequences(self, labels: np.ndarray) -> np.ndarray:
+        """As `sequences_of`, with "" in place of ids."""
+        found = self.sequences_of(labels)
+        return np.array([text if all(map(is_sequence, text.split(POOL_JOINER))) else "" for text in found], object)
+
+    def with_pools(self, labels: np.ndarray) -> "Targets":
+        """These targets, and those of the `labels` that join known reagents by "+". A pool has its members' genes."""
+        joined = pd.unique(labels[~self.knows(labels) & (pool_sizes(labels) > 1)])
+        owners, singles = members(joined)
+        parts = pd.DataFrame({"pool": joined[owners], "hairpin": singles, "sequence": self.sequences_of(singles)})
+        parts = parts[~np.isin(owners, owners[~self.knows(singles)])]
+        if parts.empty:
+            return self
+        pairs = parts.merge(self.pairs)[["pool", "gene"]].drop_duplicates().rename(columns={"pool": "hairpin"})
+        sequences = pd.concat([self.sequences, parts.groupby("pool").sequence.agg(pool_of)])
+        return replace(self, pairs=pd.concat([self.pairs, pairs]), sequences=sequences)
+
+    def check_matched(self, labels: np.ndarray, source: str) -> None:
+        known = self.knows(labels)
+        if known.mean() < MIN_MATCHED_SHARE:
+            raise InputError(
+                f"{self.source} matches only {known.sum():,} of the {len(known):,} hairpins in {source}, which has "
+                f"{some(labels[~known][:2])} where the targets have {some(self.sequences.index[:2])}. "
+                "Give this library's targets file, with the same sequences or ids."
+            )
+
     @cached_property
     def promiscuous(self) -> set[str]:
         counts = self.pairs.hairpin.value_counts()
         return set(counts.index[counts > MAX_GENES_PER_HAIRPIN])
 
 
-def read_targets(source: Source, record: Record) -> Targets:
-    table = read_table(source, TARGETS)
+def read_targets(sources: Source | Sequence[Source], record: Record) -> Targets:
+    """Read one targets file, or several as one."""
+    listed = sources if isinstance(sources, Sequence) and not isinstance(sources, str) else [sources]
+    tables = [read_table(source, TARGETS) for source in listed]
+    rows = pd.concat([_rows(table, record).assign(table=number) for number, table in enumerate(tables)])
+    rows = rows.reset_index(drop=True)
+    # Of several symbols for one id, the first in sorted order is kept, whatever the order of the rows.
+    named = sorted(
+        {(gene, symbol) for gene, symbol in zip(rows.gene.tolist(), rows.symbol.tolist(), strict=True) if symbol},
+        reverse=True,
+    )
+    pairs = rows.loc[is_target(rows.gene.tolist()), ["hairpin", "gene"]].drop_duplicates()
+    source = " and ".join(table.source for table in tables)
+    return Targets(source, pairs, dict(named), _sequences(rows, tables), any(map(_is_by_gene, tables)))
+
+
+def _rows(table: Table, record: Record) -> pd.DataFrame:
+    """A row for each label by which a matrix may name the reagent in each row of the table."""
     record.read(table.source, "targets", table.sha256)
     genes = gene_ids(table.columns["Gene ID"])
     symbols = table.columns.get("Gene Symbol", genes)
-    labels = [as_dna(table.columns[name]) for name in ("Barcode Sequence", "Reagent") if name in table.columns]
-    if not labels:
-        raise InputError(f"{table.source} has no column of hairpins. Name it 'Barcode Sequence', or 'Reagent' for ids.")
-    sequences = np.where(labels[0] == "", labels[-1], labels[0])
-    rows = pd.concat(
-        pd.DataFrame({"hairpin": hairpins, "sequence": sequences, "gene": genes, "row": np.arange(len(genes))})
-        for hairpins in labels
-    )
-    rows = rows[rows.hairpin != ""]
-    if rows.empty:
-        raise InputError(f"{table.source} has an empty column of hairpins. Fill it in.")
-    distinct = rows.drop_duplicates(["hairpin", "sequence"])
-    if len(clashes := distinct[distinct.hairpin.duplicated()]):
-        raise InputError(
-            f"{table.place(clashes.row.iloc[0])}: {clashes.hairpin.iloc[0]!r} has another sequence in an earlier row. "
-            "Give each reagent one sequence."
-        )
-    targeting = is_target(genes)
     note_doubtful_genes([*genes, *symbols], table.source, record)
     record.note(f"The id NA in {table.source} is taken for a gene; a blank means no target.", {"NA"} & set(genes))
-    # Of several symbols for one id, the first in sorted order is kept, whatever the order of the rows.
-    named = sorted({(gene, symbol) for gene, symbol in zip(genes, symbols, strict=True) if symbol}, reverse=True)
-    pairs = rows.loc[targeting[rows.row], ["hairpin", "gene"]].drop_duplicates()
-    return Targets(table.source, pairs, dict(named), distinct.set_index("hairpin").sequence)
+    written = [as_reagents(table.columns[name]) for name in ("Barcode Sequence", "Reagent") if name in table.columns]
+    sequences = written[0] if "Barcode Sequence" in table.columns else np.full(len(genes), "", object)
+    if pooled := _member_columns(table):
+        sequences = np.array(list(map(pool_of, zip(*map(as_reagents, pooled), strict=True))), object)
+        written += [sequences, *([genes, symbols] if _is_by_gene(table) else [])]
+    if not written:
+        raise InputError(f"{table.source} has no column of hairpins. Name it 'Barcode Sequence', or 'Reagent' for ids.")
+    about = {"sequence": sequences, "gene": genes, "symbol": symbols, "row": np.arange(len(genes))}
+    rows = pd.concat(pd.DataFrame({"hairpin": hairpins, **about}) for hairpins in written)
+    if (rows.hairpin == "").all():
+        raise InputError(f"{table.source} has an empty column of hairpins. Fill it in.")
+    return rows[rows.hairpin != ""]
+
+
+def _member_columns(table: Table) -> list[np.ndarray]:
+    return [table.columns[column.name] for column in MEMBER_COLUMNS if any(table.columns.get(column.name, ()))]
+
+
+def _is_by_gene(table: Table) -> bool:
+    return bool(_member_columns(table)) and not any(table.columns.get("Reagent", ()))
+
+
+def _sequences(rows: pd.DataFrame, tables: list[Table]) -> pd.Series:
+    """Each label's sequence, or the label where it has none. Several sequences of one gene are a pool."""
+    given = rows[rows.sequence != ""]
+    distinct = given.drop_duplicates(["hairpin", "sequence"])
+    several = distinct[distinct.hairpin.duplicated(keep=False)]
+    pools = several.groupby("hairpin").sequence.agg(lambda parts: pool_of(members(parts.to_numpy())[1]))
+    # An id that was used twice by mistake has sequences with no gene in common.
+    pairs = given[given.hairpin.isin(pools.index)].drop_duplicates(["hairpin", "sequence", "gene"])
+    agreeing = pairs.groupby(["hairpin", "gene"]).size().groupby("hairpin").max()
+    mixed = agreeing.index[agreeing < several.groupby("hairpin").size()]
+    for wrong, cause in (
+        (mixed, "has another sequence, for another gene, in an earlier row. Give each reagent its own id"),
+        (pools.index[pool_sizes(pools.to_numpy()) > MAX_POOL], f"has over {MAX_POOL} sequences, too many for a pool"),
+    ):
+        if len(clashes := several[several.hairpin.isin(wrong) & several.hairpin.duplicated()]):
+            first = clashes.iloc[0]
+            raise InputError(f"{tables[first.table].place(first.row)}: {first.hairpin!r} {cause}.")
+    labels = rows.hairpin.unique()
+    found = pd.concat([pools, distinct.set_index("hairpin").sequence, pd.Series(labels, labels)])
+    return found[~found.index.duplicated()]

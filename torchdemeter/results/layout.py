@@ -1,6 +1,9 @@
 """What `results.h5` holds."""
 
 from torchdemeter.io.schemas import Dataset, Hdf5Format
+from torchdemeter.library.reagents import SEQUENCES_MEANING, WINDOWS_MEANING
+
+HIT_FDR = 0.1  # a line depends on a gene, or the gene is a hit there, at this FDR or under
 
 # Tiles of 32 KiB, so that neither a line nor a gene costs much more to read than itself.
 CHUNK = (16, 512)
@@ -59,7 +62,7 @@ _ANNOTATIONS = (
     Dataset("genes/symbol", "text", _GENES, "Gene symbol; the id where none was given."),
     Dataset("genes/average_effect", "float", _GENES, "Mean of gene_effect over lines, weighted by 1 / SD^2."),
     Dataset("genes/n_lines", "integer", _GENES, "Lines in which the effect is not blank."),
-    Dataset("genes/n_dependent", "integer", _GENES, "Lines in which dependency_probability is over 0.5."),
+    Dataset("genes/n_dependent", "integer", _GENES, "Lines with dependency_fdr <= 0.1. Format 1: probability > 0.5."),
     Dataset("genes/n_hairpins", "integer", _GENES, "Hairpins that target the gene."),
     Dataset("genes/positive_control", "flag", _GENES, "1 for a positive control."),
     Dataset("genes/negative_control", "flag", _GENES, "1 for a negative control."),
@@ -68,11 +71,12 @@ _ANNOTATIONS = (
     Dataset("seeds/id", "text", _SEEDS, "The seed's 7 bases, on the sense strand."),
     Dataset("seeds/n_hairpins", "integer", _SEEDS, "Hairpins that carry the seed."),
     Dataset("hairpins/id", "text", _HAIRPINS, "The hairpin's sequence or id."),
+    Dataset("hairpins/sequence", "text", _HAIRPINS, SEQUENCES_MEANING, required=False),
     Dataset("hairpins/n_genes", "integer", _HAIRPINS, "Genes that the hairpin targets."),
     Dataset("lines/id", "text", _LINES, "The cell line's name."),
     Dataset("batches/id", "text", ("batches",), "The batch's name."),
     Dataset("library/targets", "integer", ("pairs", "sides"), "A hairpin and a gene that it targets, from 0."),
-    Dataset("library/windows", "integer", ("hairpins", "windows"), "Seeds of guide bases 2-8 and 1-7, from 0."),
+    Dataset("library/windows", "integer", ("hairpins", "windows"), WINDOWS_MEANING),
     Dataset("library/sequence_kind", "text", (), "The kind of sequence, which places the seeds."),
     Dataset("scale/shift", "float", (), "Reported effect = (effect in fold-change units - shift) / unit."),
     Dataset("scale/unit", "float", (), "Reported SD = SD in fold-change units / unit."),
@@ -80,12 +84,23 @@ _ANNOTATIONS = (
     Dataset("record", "text", (), "JSON: version, settings, input hashes, what was dropped or merged, training."),
 )
 
+# Format 1 has none of these. Batches are numbered from 0, in the order of batches/id.
+_MEASURED = (
+    Dataset("measured/*/lines", "integer", ("*lines",), "The batch's cell lines, as increasing indices from 0."),
+    Dataset("measured/*/hairpins", "integer", ("*hairpins",), "Its hairpins, likewise."),
+    Dataset("measured/*/values", "float", ("*lines", "*hairpins"), "The log2 fold changes that were fitted."),
+)
+_CELL_LINES = (
+    Dataset("cell_lines/columns", "text", ("columns",), "The headers of the table of --cell-lines.", required=False),
+    Dataset("cell_lines/values", "text", ("lines", "columns"), "Its cells; empty is blank.", required=False),
+)
+
 RESULTS = Hdf5Format(
     name="torchdemeter-results",
-    version=1,
+    version=2,
     meaning=(
         "The results of a fit. NaN is a blank. Effects are in log2 fold-change units, except those on the reported "
         "scale, where the median negative control is 0 and the median positive control -1 if the fit had controls."
     ),
-    datasets=(*MATRICES, *_ANNOTATIONS, *TERMS),
+    datasets=(*MATRICES, *_ANNOTATIONS, *TERMS, *_MEASURED, *_CELL_LINES),
 )

@@ -8,7 +8,8 @@ from torchdemeter.errors import InputError
 RESULTS_NAME = "results.h5"
 CHECKPOINT_NAME = "checkpoint.h5"
 REPORT_NAME = "report.html"
-RUN_FILES = (RESULTS_NAME, CHECKPOINT_NAME, REPORT_NAME)
+HITS_NAME = "hits.csv"
+RUN_FILES = (RESULTS_NAME, CHECKPOINT_NAME, REPORT_NAME, HITS_NAME)
 
 
 def find_results(run: str | PathLike[str]) -> Path:

@@ -11,12 +11,21 @@ import pandas as pd
 
 from torchdemeter.errors import InputError
 from torchdemeter.io import hdf5
-from torchdemeter.results.layout import CHUNK, GENE_MATRICES, MATRICES, RESULTS
+from torchdemeter.io.records import some
+from torchdemeter.library.pools import POOL_JOINER
+from torchdemeter.results.layout import CHUNK, GENE_MATRICES, HIT_FDR, MATRICES, RESULTS
 from torchdemeter.results.locations import find_results
 from torchdemeter.results.lookup import find_gene, find_lines
 from torchdemeter.results.scaling import Scale
 
 _DATASETS = {dataset.path: dataset for dataset in RESULTS.datasets}
+_FLAGS = {dataset.path for dataset in RESULTS.datasets if dataset.kind == "flag"}
+_CALLED = {
+    "effect": "gene_effect",
+    "sd": "gene_effect_sd",
+    "probability": "dependency_probability",
+    "fdr": "dependency_fdr",
+}
 _BLOCK_VALUES = 4_000_000
 _INDEX_NAMES = {"genes": "gene", "seeds": "seed", "hairpins": "hairpin", "lines": "cell_line", "batches": "batch"}
 
@@ -84,9 +93,11 @@ class Results:
 
     @cached_property
     def hairpins(self) -> pd.DataFrame:
-        """A row per hairpin, with its efficacies and its seeds."""
-        seeds = self.array("seeds/id")[self.array("library/windows")]
-        return self._table("hairpins").assign(**dict(zip(("seed_2_8", "seed_1_7"), seeds.T, strict=False)))
+        """A row per hairpin, with its efficacies and its seeds. A pool's seeds are joined by "+"."""
+        seeds, table = np.append(self.array("seeds/id"), "")[self.array("library/windows")], self._table("hairpins")
+        for first, name in enumerate(("seed_2_8", "seed_1_7") if seeds.size else ()):
+            table[name] = [POOL_JOINER.join(filter(None, own)) for own in seeds[:, first::2].tolist()]
+        return table
 
     @cached_property
     def targets(self) -> pd.DataFrame:
@@ -98,6 +109,18 @@ class Results:
     def lines(self) -> pd.DataFrame:
         """A row per cell line."""
         return self._table("lines")
+
+    @cached_property
+    def cell_lines(self) -> pd.DataFrame:
+        """A row per cell line, with the columns of the table that `fit` was given, as text. A blank is ""."""
+        if not self.has("cell_lines/values"):
+            return pd.DataFrame(index=self.labels("lines"))
+        return pd.DataFrame(self.array("cell_lines/values"), self.labels("lines"), self.array("cell_lines/columns"))
+
+    @cached_property
+    def hits(self) -> pd.DataFrame:
+        """The calls at an FDR of 0.1, as in `hits.csv`."""
+        return self.calls(HIT_FDR)
 
     @cached_property
     def screens(self) -> pd.DataFrame:
@@ -145,6 +168,36 @@ class Results:
         table = table[table[effect].notna()]
         return table[~table["filtered"] | table["filtered"].all()].drop(columns="filtered").nsmallest(n, effect)
 
+    def calls(self, fdr: float) -> pd.DataFrame:
+        """A row for each gene that a cell line depends on at this `fdr`: by line, and then the surest first."""
+        lines, genes = self.labels("lines"), self.genes
+        height = CHUNK[0] * max(1, _BLOCK_VALUES // (CHUNK[0] * len(genes)))
+        blocks = []
+        for start in range(0, len(lines), height):
+            rows = slice(start, start + height)
+            line, gene = called = np.nonzero(self.array("dependency_fdr", rows) <= fdr)
+            values = {name: self.array(path, rows)[called] for name, path in _CALLED.items()}
+            labels = {
+                "cell_line": lines[start + line],
+                "gene": genes.index[gene],
+                "symbol": genes["symbol"].array[gene],
+            }
+            block = pd.DataFrame({**labels, **values, "filtered": genes["filtered"].array[gene]})
+            blocks.append(block.iloc[np.lexsort((values["effect"], values["fdr"], line))])
+        return pd.concat(blocks, ignore_index=True)
+
+    def fold_changes(self, batch: str, lines: Sequence[str] | None = None) -> pd.DataFrame:
+        """The measured values of one batch: its cell lines, or the named ones, by its hairpins. NaN is missing."""
+        group = f"measured/{self.batch_index(batch)}"
+        if not self.has(group):
+            raise InputError(f"{self.path} is from version 0.1.0, which kept no measured values. Fit the run again.")
+        screened, hairpins = self.array(f"{group}/lines"), self.array(f"{group}/hairpins")
+        wanted = screened if lines is None else self.line_indices(lines)
+        rows, values = pd.Index(screened).get_indexer(wanted), np.full((len(wanted), len(hairpins)), np.nan, np.float32)
+        increasing, order = np.unique(rows[rows >= 0], return_inverse=True)
+        values[rows >= 0] = self.array(f"{group}/values", () if lines is None else increasing)[order]
+        return pd.DataFrame(values, self.labels("lines")[wanted], self.labels("hairpins")[hairpins], copy=False)
+
     def unscaled(self, matrix: str, lines: Sequence[str] | None = None) -> pd.DataFrame:
         """A matrix in fold-change units, for the named `lines` in the order given, or for all. It is not cached."""
         if matrix not in (stored := [known.path for known in MATRICES if self.has(known.path)]):
@@ -164,6 +217,13 @@ class Results:
         """The rows that the named cell lines have in every matrix."""
         return find_lines([names] if isinstance(names, str) else names, self.array("lines/id"), self.path)
 
+    def batch_index(self, name: str) -> int:
+        """The place of the named batch among the inputs."""
+        batches = self.array("batches/id").tolist()
+        if name not in batches:
+            raise InputError(f"{self.path} has no batch {name!r}. It has {some(batches)}.")
+        return batches.index(name)
+
     def labels(self, axis: str) -> pd.Index:
         """The names along an axis: genes, seeds, hairpins, lines or batches."""
         return pd.Index(self.array(f"{axis}/id"), name=_INDEX_NAMES[axis])
@@ -178,7 +238,7 @@ class Results:
         """A dataset of the file as it is stored, or a part of it."""
         self._require_open()
         values = hdf5.read(self.file, path, selection)
-        return values.astype(bool) if _DATASETS[path].kind == "flag" else values
+        return values.astype(bool) if path in _FLAGS else values
 
     def close(self) -> None:
         self.file.close()

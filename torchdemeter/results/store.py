@@ -10,12 +10,12 @@ import numpy as np
 
 from torchdemeter.io import hdf5
 from torchdemeter.results.filters import filter_reasons, hairpin_counts
-from torchdemeter.results.layout import CHUNK, MATRICES, RESULTS, TERMS
+from torchdemeter.results.layout import CHUNK, HIT_FDR, MATRICES, RESULTS, TERMS
 from torchdemeter.results.scaling import Scale, WeightedAverage
 from torchdemeter.stats.fdr import bayesian_fdr
 
 if TYPE_CHECKING:
-    from torchdemeter.assays.screens.batches import Screens
+    from torchdemeter.assays.screens.batches import Batch, Screens
     from torchdemeter.library.controls import Controls
 
 
@@ -45,6 +45,8 @@ def write_results(
         for name, values in _annotations(screens, controls, terms["hairpins/gene_efficacy"]).items():
             hdf5.write(file, name, values)
         _write_matrices(file, (_reported(block, scale) for block in blocks))
+        for number, batch in enumerate(screens.batches):
+            _write_measured(file.create_group(f"measured/{number}"), batch)
 
 
 def _annotations(screens: "Screens", controls: "Controls | None", gene_efficacy: np.ndarray) -> dict[str, Any]:
@@ -62,6 +64,7 @@ def _annotations(screens: "Screens", controls: "Controls | None", gene_efficacy:
         "seeds/id": library.seeds.astype(object),
         "seeds/n_hairpins": (library.seed_incidence > 0).sum(axis=0).astype(np.int32),
         "hairpins/id": library.hairpins.astype(object),
+        "hairpins/sequence": library.sequences,
         "hairpins/n_genes": np.bincount(library.targets[:, 0], minlength=len(library.hairpins)).astype(np.int32),
         "lines/id": screens.lines.astype(object),
         "batches/id": [batch.name for batch in screens.batches],
@@ -85,7 +88,7 @@ def _write_matrices(file: h5py.File, blocks: Iterable[dict[str, np.ndarray]]) ->
     matrices: dict[str, h5py.Dataset] = {}
     start = 0
     for block in blocks:
-        matrices = matrices or {name: _create_matrix(file, name) for name in block}
+        matrices = matrices or {name: _create_matrix(file, name, _shape(file, name)) for name in block}
         stop = start + len(block["gene_effect"])
         for name, matrix in matrices.items():
             # h5py would broadcast a block that is too small.
@@ -94,7 +97,7 @@ def _write_matrices(file: h5py.File, blocks: Iterable[dict[str, np.ndarray]]) ->
             matrix[start:stop] = block[name]
         average.add(block["gene_effect"], block["gene_effect_sd"])
         n_lines += (~np.isnan(block["gene_effect"])).sum(axis=0)
-        n_dependent += (block["dependency_probability"] > 0.5).sum(axis=0)
+        n_dependent += (block["dependency_fdr"].astype(np.float32) <= HIT_FDR).sum(axis=0)
         start = stop
     if start != lines:
         raise ValueError(f"the blocks hold {start} of {lines} lines")
@@ -103,9 +106,21 @@ def _write_matrices(file: h5py.File, blocks: Iterable[dict[str, np.ndarray]]) ->
     hdf5.write(file, "genes/n_dependent", n_dependent)
 
 
-def _create_matrix(file: h5py.File, name: str) -> h5py.Dataset:
+def _write_measured(group: h5py.Group, batch: "Batch") -> None:
+    hdf5.write(group, "lines", batch.lines.astype(np.int32))
+    hdf5.write(group, "hairpins", batch.hairpins.astype(np.int32))
+    values = _create_matrix(group, "values", (len(batch.lines), len(batch.hairpins)))
+    for start in range(0, len(values), CHUNK[0]):
+        stop = min(start + CHUNK[0], len(values))
+        values[start:stop] = batch.values[np.arange(start, stop)]
+
+
+def _shape(file: h5py.File, name: str) -> tuple[int, ...]:
     axes = {matrix.path: matrix.axes for matrix in MATRICES}[name]
-    shape = tuple(len(file[f"{axis}/id"]) for axis in axes)
+    return tuple(len(file[f"{axis}/id"]) for axis in axes)
+
+
+def _create_matrix(file: h5py.Group, name: str, shape: tuple[int, ...]) -> h5py.Dataset:
     if 0 in shape:
         return file.create_dataset(name, shape, np.float32)
     return file.create_dataset(

@@ -65,7 +65,7 @@ def fit_as_original(
     controls, _ = read_controls(pos_cons, neg_cons, screens)
     lists: Any = pos_cons, neg_cons
     kept = held = None
-    if controls:
+    if controls and len(controls.positive):
         both = [rng.permutation(screens.library.genes[genes]) for genes in (controls.positive, controls.negative)]
         held, kept = zip(*(np.split(genes, [int(gene_xv_frac * len(genes))]) for genes in both), strict=True)
         lists = kept if gene_xv_frac else lists

@@ -15,9 +15,10 @@ from torchdemeter.io.records import Record
 from torchdemeter.io.tables import Source
 from torchdemeter.library.building import build_library
 from torchdemeter.library.genes import FAMILY_JOINER
+from torchdemeter.library.pools import members, pool_windows
 from torchdemeter.library.reagents import Library
 from torchdemeter.library.seed_position import misplaced_seed
-from torchdemeter.library.seeds import CHOICES, DEFAULT_KIND, seed_windows
+from torchdemeter.library.seeds import CHOICES, DEFAULT_KIND
 from torchdemeter.library.targets import Targets, read_targets
 
 Keeper = Callable[[np.ndarray, str], Rows]  # given each batch's values and their digest in turn
@@ -47,6 +48,7 @@ def assemble_screens(
         pd.Index(sorted(set().union(*labels)), object)
         for labels in ([part.lines for part in parts], [part.hairpins for part in parts])
     )
+    mapping = mapping.with_pools(hairpins.to_numpy())
     library = library_of(hairpins.to_numpy(), mapping, kind or DEFAULT_KIND)
     _note_library(library, mapping, record)
     _note_similar_lines(lines, record)
@@ -56,7 +58,7 @@ def assemble_screens(
     )
     digest = screens_digest(library, lines.to_numpy(), batches, [part.digest for part in parts])
     screens = Screens(library, lines.to_numpy(), batches, digest, record.as_json())
-    if objection := _seed_objection(screens, mapping):
+    if objection := _seed_objection(screens):
         if kind is None:
             raise InputError(
                 f"{parts[0].source}: the data contradict the default kind of sequence. {objection} "
@@ -67,8 +69,8 @@ def assemble_screens(
 
 
 def library_of(hairpins: np.ndarray, targets: Targets, kind: str) -> Library:
-    windows = seed_windows(targets.sequences_of(hairpins), kind)
-    library = build_library(hairpins, targets.pairs, targets.symbols, windows, kind)
+    sequences = np.full(len(hairpins), "", object) if kind == "none" else targets.sequences_of(hairpins)
+    library = build_library(hairpins, targets.pairs, targets.symbols, pool_windows(sequences, kind), kind, sequences)
     if not len(library.genes):
         raise InputError(f"{targets.source} gives none of the screened hairpins a gene. Check its Gene ID column.")
     return library
@@ -96,6 +98,7 @@ def _note_library(library: Library, targets: Targets, record: Record) -> None:
     untargeted = np.bincount(library.targets[:, 0], minlength=len(known)) == 0
     record.note(f"Hairpins that are not in {targets.source} are kept, with no gene.", library.hairpins[~known])
     record.note("Hairpins that target no gene are kept.", library.hairpins[known & untargeted])
+    record.note("Reagents with several sequences are pools.", library.hairpins[library.pool_sizes > 1])
     record.note(
         "Genes with the same hairpins are merged into families.",
         [gene for gene in library.genes if FAMILY_JOINER in gene],
@@ -107,11 +110,11 @@ def _note_similar_lines(lines: pd.Index, record: Record) -> None:
     record.note("Cell lines whose names differ only in case, punctuation or a final .1 are kept apart.", lines[alike])
 
 
-def _seed_objection(screens: Screens, targets: Targets) -> str | None:
+def _seed_objection(screens: Screens) -> str | None:
     library = screens.library
     if library.sequence_kind == "none":
         return None
     genes = np.arange(len(library.hairpins)) + len(library.genes)  # a hairpin with no target shares no gene
     np.minimum.at(genes, library.targets[:, 0], library.targets[:, 1])
-    sequences = targets.sequences_of(library.hairpins)
-    return misplaced_seed(sequences, genes, hairpin_depletion(screens), library.sequence_kind)
+    owners, sequences = members(library.sequences)
+    return misplaced_seed(sequences, genes[owners], hairpin_depletion(screens)[owners], library.sequence_kind)

@@ -33,3 +33,9 @@ class Screens:
     batches: tuple[Batch, ...]  # in the order given
     digest: str  # of the labels, incidence and values: the same from CSV, DataFrames or a packed file
     record: dict[str, Any]  # JSON: "inputs" (name, role, sha256) and "notes" (what was dropped or merged)
+
+    def __repr__(self) -> str:
+        library = self.library
+        axes = {"lines": self.lines, "batches": self.batches, "hairpins": library.hairpins, "genes": library.genes}
+        sizes = ", ".join(f"{axis} {len(labels):,}" for axis, labels in axes.items())
+        return f"<Screens: {sizes}, seeds {len(library.seeds):,}; sequences {library.sequence_kind}>"

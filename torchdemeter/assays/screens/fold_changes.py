@@ -1,6 +1,6 @@
 """One batch's matrix of fold changes: read, checked, cleaned and sorted."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -9,9 +9,12 @@ from torchdemeter.errors import InputError
 from torchdemeter.io.records import MAX_NOTE_ITEMS, Record, some
 from torchdemeter.io.schemas import Column, TableFormat
 from torchdemeter.io.tables import Source, Table, read_table
-from torchdemeter.library.seeds import CHOICES, DEFAULT_KIND, as_dna, unfit_sequence
+from torchdemeter.library.pools import as_reagents, unfit_reagent
+from torchdemeter.library.seeds import CHOICES, DEFAULT_KIND
 from torchdemeter.library.targets import (
     MAX_GENES_PER_HAIRPIN,
+    MEMBER_COLUMNS,
+    MIN_MATCHED_SHARE,
     REAGENT_HEADERS,
     SEQUENCE_HEADERS,
     SYMBOL_HEADERS,
@@ -19,8 +22,8 @@ from torchdemeter.library.targets import (
 )
 
 MAX_FOLD_CHANGE = 100.0  # in log2, far beyond any sequencing depth
-MIN_MAPPED_SHARE = 0.1
 _ENOUGH_VALUES = 50  # to be sure that some fold changes would differ, and that some would be negative
+_REMARKS = ("notes", "remarks", "comment", "comments")
 
 FOLD_CHANGES = TableFormat(
     "fold_changes",
@@ -37,10 +40,21 @@ FOLD_CHANGES = TableFormat(
             "text",
             "Ignored.",
             required=False,
-            aliases=("Gene ID", "Gene Symbol", *SYMBOL_HEADERS, "notes", "remarks", "comment", "comments"),
+            aliases=("Gene ID", "Gene Symbol", *SYMBOL_HEADERS, *_REMARKS),
         ),
     ),
     cells="a column of log2 fold changes for each cell line",
+)
+# A sheet of pools without ids is labelled by gene, and may be its own targets file.
+POOL_FOLD_CHANGES = replace(
+    FOLD_CHANGES,
+    name="pool_fold_changes",
+    meaning="One batch of screens of siRNA pools that the targets file gives no ids.",
+    columns=(
+        Column("Hairpin", "text", "The pool's gene.", aliases=("Gene ID", "Gene Symbol", *SYMBOL_HEADERS)),
+        Column("Description", "text", "Ignored.", required=False, aliases=_REMARKS),
+        *MEMBER_COLUMNS,
+    ),
 )
 
 
@@ -53,11 +67,12 @@ class FoldChanges:
 
 
 def read_fold_changes(source: Source, name: str, targets: Targets, kind: str | None, record: Record) -> FoldChanges:
-    table = read_table(source, FOLD_CHANGES, name=name, dtype=np.float32)
+    table = read_table(source, POOL_FOLD_CHANGES if targets.by_gene else FOLD_CHANGES, name=name, dtype=np.float32)
     record.read(table.source, "fold_changes", table.sha256)
-    written = as_dna(table.columns["Hairpin"])
+    written = as_reagents(table.columns["Hairpin"])
     hairpins = targets.respelled(written)
     record.note(f"Hairpins of {table.source} match the targets by their first 20 bases.", written[written != hairpins])
+    targets = targets.with_pools(hairpins)
     _check_mapped(table, hairpins, targets)
     _blank_infinite(table, hairpins, record)
     _check_fold_changes(table)
@@ -76,19 +91,12 @@ def read_fold_changes(source: Source, name: str, targets: Targets, kind: str | N
 
 
 def _check_mapped(table: Table, hairpins: np.ndarray, targets: Targets) -> None:
-    mapped = targets.knows(hairpins)
-    if mapped.mean() >= MIN_MAPPED_SHARE:
-        return
-    if targets.knows(as_dna(table.cell_names)).mean() >= MIN_MAPPED_SHARE:
+    if targets.knows(hairpins).mean() < MIN_MATCHED_SHARE <= targets.knows(as_reagents(table.cell_names)).mean():
         raise InputError(
             f"{table.source} is transposed: its columns are hairpins ({some(table.cell_names, 2)}). "
             "Put hairpins in rows and cell lines in columns."
         )
-    raise InputError(
-        f"{targets.source} matches only {mapped.sum():,} of the {len(mapped):,} hairpins in {table.source}. "
-        f"The matrix has {some(hairpins[~mapped][:2])} and the targets have {some(targets.sequences.index[:2])}. "
-        "Give this library's targets file, with the same sequences or ids as the matrix."
-    )
+    targets.check_matched(hairpins, table.source)
 
 
 def _blank_infinite(table: Table, hairpins: np.ndarray, record: Record) -> None:
@@ -164,9 +172,9 @@ def _informative(table: Table, hairpins: np.ndarray, rows: np.ndarray, record: R
 
 
 def _check_sequences(table: Table, rows: np.ndarray, sequences: np.ndarray, kind: str | None) -> None:
-    if unfit := unfit_sequence(sequences, kind or DEFAULT_KIND):
-        index, reason = unfit
+    if unfit := unfit_reagent(sequences, kind or DEFAULT_KIND):
+        index, complaint = unfit
         raise InputError(
-            f"{table.place(rows[index])}: {sequences[index][:40]!r} {reason}, so its seed is unknown. "
+            f"{table.place(rows[index])}: {complaint}, so its seed is unknown. "
             f"Correct it, give reagent ids a sequence column in the targets file, or set --sequences to {CHOICES}."
         )

@@ -49,10 +49,10 @@ def read_controls(
     record = Record()
     if positive is None and negative is None:
         return None, record.as_json()
-    if positive is None or negative is None:
-        raise InputError("Only one list of control genes is given. Give both --positive and --negative, or neither.")
+    if negative is None:
+        raise InputError("--positive sets the scale only together with --negative. Give both, or --negative alone.")
     controls = match_controls(positive, negative, screens.library, record)
-    if look_swapped(controls, screens):
+    if len(controls.positive) and look_swapped(controls, screens):
         first, second = (entry["name"] for entry in record.inputs)
         raise InputError(
             f"The control lists look swapped: the genes of {second} drop out more than those of {first}. "
@@ -102,7 +102,7 @@ def _open_packed(path: Path, targets: Source | None, sequences: str | None) -> S
     if sequences not in (None, library.sequence_kind):
         raise InputError(f"{path} is packed with --sequences {library.sequence_kind}. Pack it again for {sequences}.")
     if targets is not None:
-        mapping = read_targets(targets, Record())
+        mapping = read_targets(targets, Record()).with_pools(library.hairpins)
         given = library_of(library.hairpins, mapping, "none")
         if not (np.array_equal(given.genes, library.genes) and np.array_equal(given.targets, library.targets)):
             raise InputError(f"{path} is packed with other targets than {mapping.source}. Omit them, or pack it again.")

@@ -11,11 +11,12 @@ from torchdemeter.assays.screens.batches import Batch, Screens
 from torchdemeter.assays.screens.digests import screens_digest
 from torchdemeter.io import hdf5
 from torchdemeter.io.schemas import Dataset, Hdf5Format
-from torchdemeter.library.reagents import Library
+from torchdemeter.library.building import sequences_in_labels
+from torchdemeter.library.reagents import SEQUENCES_MEANING, WINDOWS_MEANING, Library
 
 PACKED_SCREENS = Hdf5Format(
     "torchdemeter-screens",
-    1,
+    2,
     "Checked fold changes with their library. Indices count from 0, and labels are sorted.",
     (
         Dataset("lines", "text", ("lines",), "Cell lines."),
@@ -24,7 +25,8 @@ PACKED_SCREENS = Hdf5Format(
         Dataset("library/symbols", "text", ("genes",), "Gene symbols; the id where there is none."),
         Dataset("library/seeds", "text", ("seeds",), "7-mers on the sense strand."),
         Dataset("library/targets", "integer", ("pairs", "pair"), "A hairpin's index and that of a gene it targets."),
-        Dataset("library/windows", "integer", ("hairpins", "windows"), "The seeds of guide bases 2-8 and 1-7."),
+        Dataset("library/windows", "integer", ("hairpins", "windows"), WINDOWS_MEANING),
+        Dataset("library/sequences", "text", ("hairpins",), SEQUENCES_MEANING, required=False),
         Dataset("library/sequence_kind", "text", (), "The value of --sequences."),
         Dataset("batches/*/name", "text", (), "The batch's name. Groups are numbered from 0, in the order given."),
         Dataset("batches/*/lines", "integer", ("*lines",), "Increasing indices into lines."),
@@ -79,7 +81,10 @@ def open_screens(path: Path) -> Screens:
     """Read the labels. The file stays open for as long as the batches' values are in use."""
     file = hdf5.open_checked(path, PACKED_SCREENS)
     with hdf5.damage_reported(path):
-        library = Library(**{name.removeprefix("library/"): hdf5.read(file, name) for name in _LIBRARY_PATHS})
+        stored = {name.removeprefix("library/"): hdf5.read(file, name) for name in _LIBRARY_PATHS if name in file}
+        if "sequences" not in stored:
+            stored["sequences"] = sequences_in_labels(stored["hairpins"], stored["sequence_kind"])
+        library = Library(**stored)
         lines = hdf5.read(file, "lines")
         groups = [file[f"batches/{number}"] for number in range(len(file["batches"]))]
         batches = tuple(_open_batch(group, path) for group in groups)

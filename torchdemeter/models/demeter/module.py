@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 import torch
+from scipy import sparse
 from torch import Tensor
 
 from torchdemeter.stats.sparse import SparseMatrix
@@ -145,12 +146,13 @@ class Demeter2(Terms):
         return super()._apply(fn, *args, **kwargs)
 
 
-def sparse_incidence(pairs: np.ndarray, shape: tuple[int, int], device: torch.device) -> Tensor:
-    """Return the sparse matrix that counts the (row, column) `pairs`."""
-    indices = torch.as_tensor(pairs.T.astype(np.int64), device=device)
-    ones = torch.ones(len(pairs), dtype=torch.float32, device=device)
+def sparse_incidence(incidence: sparse.csr_array, device: torch.device) -> Tensor:
+    """Return a library's incidence matrix as a tensor."""
+    entries = incidence.tocoo()
+    indices = torch.as_tensor(np.stack([entries.row, entries.col]).astype(np.int64), device=device)
+    values = torch.as_tensor(entries.data, device=device)
     with torch.sparse.check_sparse_tensor_invariants():
-        return torch.sparse_coo_tensor(indices, ones, shape, device=device)
+        return torch.sparse_coo_tensor(indices, values, incidence.shape, device=device)
 
 
 def untouched_zeros(shape: tuple[int, ...], device: torch.device) -> Tensor:

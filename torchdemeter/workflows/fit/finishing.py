@@ -14,6 +14,7 @@ from torchdemeter.io.records import Record
 from torchdemeter.models.demeter.inference.training import Training
 from torchdemeter.models.demeter.posterior.estimates import Estimates
 from torchdemeter.models.demeter.state import save_checkpoint
+from torchdemeter.results.hits import write_hits
 from torchdemeter.results.locations import CHECKPOINT_NAME, RESULTS_NAME, RUN_FILES
 from torchdemeter.results.reader import Results
 from torchdemeter.results.scaling import Scale
@@ -46,6 +47,7 @@ def write_run(folder: Path, supervisor: Supervisor, record: Record, reference: R
                 staging / RESULTS_NAME,
                 screens=screens, controls=controls, terms=terms, scale=scale, blocks=blocks(), record=whole,
             )  # fmt: skip
+            write_hits(staging)
             report(staging)
         else:
             for _ in blocks():

@@ -30,7 +30,7 @@ def fit_scales(
         record.note("The reference sets the scale, so these lists only mark their genes.", LISTS if controls else ())
         places = gene_places(library.genes, reference.array("genes/id"))
         return _of_reference(reference, places, terms["genes/mean_effect"], record)
-    if not controls:
+    if not controls or not len(controls.positive):
         return Scale(), Scale()
     scale_of = partial(control_scale, library, controls, gene_efficacy=terms["hairpins/gene_efficacy"])
     effect, sd = estimates.control_effects(shrunk=True)

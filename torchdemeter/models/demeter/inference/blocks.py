@@ -127,10 +127,9 @@ def build_module(library: Library, batch_hairpins: Sequence[np.ndarray], lines: 
     in_batch = np.zeros((len(batch_hairpins), hairpins), bool)
     for index, members in enumerate(batch_hairpins):
         in_batch[index, members] = True
-    windows = np.column_stack([np.repeat(np.arange(hairpins), library.windows.shape[1]), library.windows.ravel()])
     return Demeter2(
-        sparse_incidence(library.targets, (hairpins, len(library.genes)), device),
-        sparse_incidence(windows, (hairpins, len(library.seeds)), device),
+        sparse_incidence(library.gene_incidence, device),
+        sparse_incidence(library.seed_incidence, device),
         torch.as_tensor(in_batch, device=device),
         lines,
     )

@@ -30,7 +30,7 @@ class FirstStage:
         """Steps 4 to 6: efficacies, screen signal and screen scales, each given the rest."""
         if self.settings.fit_efficacies:
             self._fit_efficacies()
-        if self.controls:
+        if self.controls and len(self.controls.positive):
             self._signal_from_controls(self.controls)
         else:
             self._fit_slopes(self.module.screen_signal.data[None], self._signal_mix)

@@ -112,6 +112,7 @@ def _invent_library(shape: Shape, rng: np.random.Generator) -> Library:
         targets=np.unique(pairs, axis=0),
         windows=indices.reshape(count, 2),
         sequence_kind="trc",
+        sequences=sequences,
     )
 
 
