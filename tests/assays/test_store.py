@@ -50,7 +50,7 @@ def test_damaged_file_is_refused(packed, damage):
 
 def test_newer_file_is_refused(packed):
     with h5py.File(packed, "r+") as file:
-        file.attrs["format_version"] = 2
+        file.attrs["format_version"] += 1
     with pytest.raises(InputError, match="Upgrade"):
         read_screens(packed)
 

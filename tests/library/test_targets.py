@@ -50,9 +50,15 @@ def test_genes_with_the_same_screened_hairpins_are_one_family_in_the_text_order_
     assert (noted(screens, "families"), noted(screens, "dates")) == (["10&9"], ["1-Mar"])
 
 
-def test_reagent_with_two_sequences_is_refused():
+def test_an_empty_column_never_beats_a_filled_one():
+    columns = ("Sequence", "Barcode", "Entrez ID", "gene")
+    library = screens_of([("", "a", "", "X"), ("", "b", None, "X"), ("", "c", "", "Y")], "abc", columns).library
+    assert (list(library.genes), library.targets.tolist()) == (["X", "Y"], [[0, 0], [1, 0], [2, 1]])
+
+
+def test_an_id_that_is_used_for_two_genes_sequences_is_refused():
     with pytest.raises(InputError, match="row 2: 'a' has another sequence"):
-        screens_of([("a", "A" * 21, "1"), ("a", "C" * 21, "1")], columns=("shRNA", "sequence", "gene"))
+        screens_of([("a", "A" * 21, "1"), ("a", "C" * 21, "2")], columns=("shRNA", "sequence", "gene"))
 
 
 def test_targets_need_hairpins_and_at_least_one_gene():

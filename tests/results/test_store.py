@@ -3,9 +3,11 @@ import tracemalloc
 
 import h5py
 import numpy as np
+import pandas as pd
 import pytest
 
 from tests.results.made_up import MadeUp
+from torchdemeter.results.hits import write_hits
 from torchdemeter.results.reader import Results
 
 
@@ -18,7 +20,29 @@ def test_stored_values_do_not_depend_on_the_block_size(tmp_path, size):
     effect, weight = results.gene_effect, results.gene_effect_sd**-2
     np.testing.assert_allclose(results.genes["average_effect"], (effect * weight).sum() / weight.sum(), rtol=1e-5)
     assert results.genes["n_lines"].tolist() == [37, 36, 37, 37, 37, 37, 37]
-    assert results.genes["n_dependent"].tolist() == (results.dependency_probability > 0.5).sum().tolist()
+    assert results.genes["n_dependent"].tolist() == (results.dependency_fdr <= 0.1).sum().tolist()
+
+
+def test_hits_are_the_calls_that_n_dependent_counts_by_line_and_the_surest_first(tmp_path, monkeypatch):
+    monkeypatch.setattr("torchdemeter.results.reader._BLOCK_VALUES", 1)
+    results = MadeUp(lines=[f"L{line:02}" for line in range(37)]).write(tmp_path)
+    write_hits(tmp_path)
+    hits = pd.read_csv(tmp_path / "hits.csv", dtype={"gene": str})
+    pd.testing.assert_frame_equal(hits, results.hits, check_dtype=False, atol=1e-6)
+    assert hits.gene.value_counts().to_dict() == results.genes["n_dependent"].loc[lambda count: count > 0].to_dict()
+    assert hits.equals(hits.sort_values(["cell_line", "fdr"], kind="stable"))
+    for row in results.hits.itertuples():
+        assert (row.effect, row.sd, row.probability, row.fdr) == tuple(results.gene(row.gene).loc[row.cell_line][:4])
+    assert len(results.calls(1)) == results.gene_effect.count().sum()
+
+
+def test_measured_values_are_kept_by_batch(tmp_path):
+    made = MadeUp(lines=[f"L{line:02}" for line in range(37)])
+    results = made.write(tmp_path)
+    measured = pd.DataFrame(made.measured, results.labels("lines"), results.labels("hairpins"))
+    assert results.fold_changes("a").equals(measured.iloc[:, 1:])
+    chosen = ["L20", "L00", "L03"]
+    assert results.fold_changes("b", chosen).equals(measured.iloc[1:].reindex(chosen))
 
 
 def test_direct_readers_see_the_reported_scale(tmp_path):

@@ -56,9 +56,12 @@ def test_controls_are_indices_of_the_listed_genes_with_a_record(tiny, screens):
     assert [entry["role"] for entry in record["inputs"]] == ["positive", "negative"]
 
 
-def test_controls_come_as_both_lists_or_neither(tiny, screens):
+def test_controls_may_be_the_negative_list_alone(tiny, screens):
     assert read_controls(None, None, screens) == (None, {"inputs": [], "notes": []})
-    with pytest.raises(InputError, match="Only one list"):
+    both, _ = read_controls(tiny / "positive.csv", tiny / "negative.csv", screens)
+    alone, _ = read_controls(None, tiny / "negative.csv", screens)
+    assert (list(alone.positive), list(alone.negative)) == ([], list(both.negative))
+    with pytest.raises(InputError, match="only together with --negative"):
         read_controls(tiny / "positive.csv", None, screens)
 
 

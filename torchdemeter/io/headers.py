@@ -42,6 +42,7 @@ class Columns:
     cells: list[int]  # a matrix's columns of values
     unnamed: list[int]  # in a matrix, these must be empty
     ignored: list[int] = field(default_factory=list)  # columns that the format lacks, or that were not asked for
+    spares: dict[str, list[int]] = field(default_factory=dict)  # further matches, for when `named`'s column is empty
 
 
 @dataclass(frozen=True)
@@ -108,7 +109,8 @@ def match_columns(
     taken = {*named.values(), *annotations, *(i for positions in matches.values() for i in positions)}
     rest = [i for i in range(len(names)) if i not in taken] if layout.cells else []
     unknown = [] if layout.cells else [i for i, name in enumerate(names) if name and i not in named.values()]
-    columns = Columns(named, [i for i in rest if names[i]], [i for i in rest if i and not names[i]], unknown)
+    spares = {name: positions[1:] for name, positions in matches.items()}
+    columns = Columns(named, [i for i in rest if names[i]], [i for i in rest if i and not names[i]], unknown, spares)
     if layout.cells and not columns.cells:
         raise _missing_columns(names, layout, source)
     used = {names[i] for i in (*named.values(), *columns.cells)} - {""}
@@ -138,7 +140,7 @@ def select_cells(names: list[str], columns: Columns, wanted: Collection[str] | N
     for i in spare:
         spelled[i] = folded.get(names[i].casefold(), names[i])
     cells = [i for i in columns.cells if spelled[i] in exact]
-    return spelled, Columns(columns.named, cells, [], [i for i in spare if spelled[i] not in exact])
+    return spelled, Columns(columns.named, cells, [], [i for i in spare if spelled[i] not in exact], columns.spares)
 
 
 def is_reserved(name: str, layout: TableFormat) -> bool:

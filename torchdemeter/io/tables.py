@@ -145,6 +145,9 @@ class _Cells:
         self._rows: list[np.ndarray] = []
         self._named: dict[str, list[np.ndarray]] = {name: [] for name in columns.named}
         self._others: dict[int, list[np.ndarray]] = {i: [] for i in columns.ignored if layout.keeps_others}
+        self._spares: dict[tuple[str, int], list[np.ndarray]] = {
+            (name, i): [] for name, found in columns.spares.items() for i in found if self._kinds[name] == "text"
+        }
         self._cells: list[np.ndarray] = []
         self._cell_names = checked_text(
             pa.array([names[i] for i in columns.cells], pa.string()),
@@ -164,6 +167,9 @@ class _Cells:
             self._named[name].append(self._convert(block, i, self._kinds[name], rows))
         for i, parts in self._others.items():
             parts.append(_labels(pc.utf8_trim_whitespace(block[i])))
+        for (name, i), parts in self._spares.items():
+            if not any(map(any, self._named[name])):
+                parts.append(self._convert(block, i, "text", rows))
         with np.errstate(over="ignore"):
             self._cells.append(self._matrix(block, rows))
         self._rows.append(rows)
@@ -175,6 +181,9 @@ class _Cells:
         named = {name: np.concatenate(parts) for name, parts in self._named.items()}
         cells = np.concatenate(self._cells, axis=1) if len(self._cells) > 1 else self._cells[0]
         rows = np.concatenate(self._rows)
+        for (name, _), parts in self._spares.items():  # an empty column never beats a filled one
+            if not any(named[name]):
+                named[name] = np.concatenate(parts)
         if len(cells) and len(rows) > 1 and any(_TOTAL.fullmatch(str(labels[-1])) for labels in named.values()):
             rows, cells, named = rows[:-1], cells[:, :-1], {name: labels[:-1] for name, labels in named.items()}
         others = {self._names[i]: np.concatenate(parts) for i, parts in self._others.items()}

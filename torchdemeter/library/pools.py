@@ -11,6 +11,10 @@ POOL_JOINER = "+"
 MAX_POOL = 32  # the largest pools on sale have 30 siRNAs
 _BETWEEN_MEMBERS = re.compile(r"[+;,|/\s]+")
 
+# As the formats that store a library describe it.
+WINDOWS_MEANING = "The seeds of guide bases 2-8 and 1-7, from 0, for each siRNA of a pool in turn; -1 after the last."
+SEQUENCES_MEANING = "The reagent's sequence; empty if unknown. A pool's are joined by '+'. Absent in format 1."
+
 
 def pool_of(parts: Iterable[str]) -> str:
     return POOL_JOINER.join(sorted(set(parts) - {""}))

@@ -8,10 +8,6 @@ from scipy import sparse
 
 from torchdemeter.library.pools import pool_sizes
 
-# As the formats that store a library describe it.
-WINDOWS_MEANING = "The seeds of guide bases 2-8 and 1-7, from 0, for each siRNA of a pool in turn; -1 after the last."
-SEQUENCES_MEANING = "The reagent's sequence; empty if unknown. A pool's are joined by '+'. Absent in format 1."
-
 
 @dataclass(frozen=True, eq=False)
 class Library:

@@ -1,7 +1,7 @@
 """What `results.h5` holds."""
 
 from torchdemeter.io.schemas import Dataset, Hdf5Format
-from torchdemeter.library.reagents import SEQUENCES_MEANING, WINDOWS_MEANING
+from torchdemeter.library.pools import SEQUENCES_MEANING, WINDOWS_MEANING
 
 HIT_FDR = 0.1  # a line depends on a gene, or the gene is a hit there, at this FDR or under
 

@@ -12,7 +12,8 @@ from torchdemeter.assays.screens.digests import screens_digest
 from torchdemeter.io import hdf5
 from torchdemeter.io.schemas import Dataset, Hdf5Format
 from torchdemeter.library.building import sequences_in_labels
-from torchdemeter.library.reagents import SEQUENCES_MEANING, WINDOWS_MEANING, Library
+from torchdemeter.library.pools import SEQUENCES_MEANING, WINDOWS_MEANING
+from torchdemeter.library.reagents import Library
 
 PACKED_SCREENS = Hdf5Format(
     "torchdemeter-screens",
