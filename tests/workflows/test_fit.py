@@ -36,7 +36,7 @@ def copy(finished, tmp_path):
 
 
 def test_a_run_has_results_a_checkpoint_a_report_and_its_record(finished, inputs):
-    assert sorted(files(finished)) == ["checkpoint.h5", "report.html", "results.h5"]
+    assert sorted(files(finished)) == ["checkpoint.h5", "hits.csv", "report.html", "results.h5"]
     record = td.load(finished).record
     assert record["version"] == td.__version__
     assert record["settings"]["preset"] == "default"

@@ -81,7 +81,7 @@ def test_kill_in_the_middle_of_a_write_loses_nothing(inputs, whole, tmp_path):
     assert len(list(tmp_path.iterdir())) == 2
     assert (tmp_path / "checkpoint.h5").read_bytes() == before["checkpoint.h5"]
     assert_same(td.fit(**inputs, out=tmp_path, threads=1), whole)
-    assert sorted(files(tmp_path)) == ["checkpoint.h5", "report.html", "results.h5"]
+    assert sorted(files(tmp_path)) == ["checkpoint.h5", "hits.csv", "report.html", "results.h5"]
 
 
 @pytest.mark.parametrize("room", [50_000, 1_500_000])
