@@ -85,7 +85,7 @@ def test_a_reloaded_model_predicts_the_same_and_predicts_the_data(inputs, preset
 
 def test_reading_a_gene_and_asking_for_help_import_no_torch(finished):
     code = (
-        f"import sys, torchdemeter as td, torchdemeter.cli.fit; td.load({str(finished)!r}).gene('G001');"
+        f"import sys, torchdemeter as td, torchdemeter.cli.main; td.load({str(finished)!r}).gene('G001');"
         "print('torch' in sys.modules)"
     )
     assert finish(python("-c", code)) == (0, "False\n")
@@ -106,8 +106,8 @@ def test_settings_come_from_a_file_and_options_win(inputs, tmp_path):
     ("text", "message"),
     [
         ("treshold = 1", "Did you mean 'threshold'"),
-        ("threshold = 'low'", "not a number"),
-        ("batch_size = 0", "out of range"),
+        ("threshold = 'low'", "Give a number"),
+        ("batch_size = 0", "whole number of at least 1"),
         ("rounds = 3", "only to the preset"),
         ("preset: paper", "TOML"),
         ("device = 'tpu'", "not known"),

@@ -1,12 +1,11 @@
 """Checks on the options that the analyses share, and their record."""
 
-import math
 from collections.abc import Iterable
-from numbers import Integral, Real
-from typing import Any, TypeAlias
+from typing import Annotated, Any, TypeAlias
 
 import numpy as np
 import pandas as pd
+from msgspec import Meta
 
 from torchdemeter import __version__
 from torchdemeter.analysis.matrices import Matrix
@@ -20,6 +19,7 @@ Names: TypeAlias = str | int | Iterable[str | int]
 MIN_LINES = 20  # with fewer, ranks are too coarse for the p-values that a genome of tests needs
 MAX_PAIRS = 5_000_000
 _FEWEST_LINES = 4
+MinLines: TypeAlias = Annotated[int, Meta(ge=_FEWEST_LINES)]
 
 
 def gene_names(genes: Names | None) -> list[str]:
@@ -34,16 +34,8 @@ def chosen_genes(scores: Matrix, names: list[str]) -> np.ndarray:
     return pd.unique(np.array(found)) if names else np.arange(len(scores.ids))
 
 
-def check_finite(option: str, value: object) -> None:
-    if not isinstance(value, Real) or not math.isfinite(value):
-        raise InputError(f"{option} is {value!r}. Give a number.")
-
-
 def check_search(scores: Matrix, pairs_per_rank: int, top: int, min_lines: int) -> None:
     """Refuse a search for `top` pairs that cannot succeed, or whose table would be too long."""
-    for option, value, least in (("--top", top, 1), ("--min-lines", min_lines, _FEWEST_LINES)):
-        if not isinstance(value, Integral) or value < least:
-            raise InputError(f"{option} is {value!r}. Give a whole number of {least} or more.")
     if len(scores.lines) < min_lines:
         lower = ", or lower --min-lines, whose smallest p-values are then rough" * (len(scores.lines) >= _FEWEST_LINES)
         raise InputError(

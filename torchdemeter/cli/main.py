@@ -1,54 +1,76 @@
-"""The `torchdemeter` command.
-
-Each subcommand is a module here with `add_arguments(parser)` and `run(arguments)`. Only the chosen one is
-imported, and it imports numpy and torch only in `run`, so that `--help` is immediate.
-"""
+"""The `torchdemeter` command. Each subcommand is a public function, which is imported only to be called."""
 
 import argparse
 import atexit
 import gc
 import os
 import sys
-from collections.abc import Sequence
-from importlib import import_module
+from collections.abc import Callable, Sequence
+from typing import Any
 
-from torchdemeter import __version__
+import torchdemeter as td
+from torchdemeter.cli import declarations, printing
+from torchdemeter.cli.arguments import add_arguments, required_options
 from torchdemeter.cli.exits import exit_status
+from torchdemeter.errors import InputError
+from torchdemeter.io.options import read_config
 
-COMMANDS = {
-    "demo": "simulate a screen, fit it, and show the top dependencies",
-    "fit": "estimate gene effects from hairpin fold changes (DEMETER2)",
-    "contrast": "find hits between two conditions of one screen (ScreenBEAM)",
-    "plates": "find hits in arrayed siRNA plates (ShrinkHT)",
-    "evaluate": "measure the quality of gene scores, beside the gene average and RSA",
-    "codependency": "find genes that the same cell lines need",
-    "biomarkers": "find essential and selective genes, and the features that predict them",
-    "report": "write the HTML report of a fit, a contrast or plates",
-    "export": "write a run in the formats of other programs",
-    "pack": "check fold changes and store them in one HDF5 file",
-    "count": "count each reagent's reads in FASTQ files",
-    "lfc": "turn counts into fold changes, with tables of their quality",
-    "map": "find each hairpin's genes in RefSeq or Ensembl transcripts",
-    "download": "fetch the published Achilles, DRIVE and Marcotte screens",
-    "simulate": "draw screens with a known truth",
+# Each command's function, and what prints its result.
+COMMANDS: dict[str, tuple[str, Callable[[Any, argparse.Namespace], None]]] = {
+    "demo": ("demo", printing.run),
+    "fit": ("fit", printing.run),
+    "contrast": ("contrast", printing.contrast),
+    "plates": ("plates", printing.plates),
+    "evaluate": ("evaluate", printing.analysis),
+    "codependency": ("codependency", printing.analysis),
+    "biomarkers": ("biomarkers", printing.analysis),
+    "report": ("report", printing.paths),
+    "export": ("export", printing.paths),
+    "pack": ("pack", printing.pack),
+    "count": ("count", printing.count),
+    "lfc": ("lfc", printing.lfc),
+    "map": ("map_hairpins", printing.map_hairpins),
+    "download": ("download", printing.paths),
+    "simulate": ("simulate", printing.simulate),
 }
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     if argv is None:
         _own_the_process()
-    words = list(sys.argv[1:] if argv is None else argv)
-    parser = argparse.ArgumentParser(prog="torchdemeter", description="Gene dependencies from RNAi screens.")
-    parser.add_argument("--version", action="version", version=f"torchdemeter {__version__}")
+    name, *words = list(sys.argv[1:] if argv is None else argv) or ["--help"]
+    if name not in COMMANDS:
+        _program().parse_args([name])  # which prints the help, the version or an error, and exits
+    function, show = COMMANDS[name]
+    about = declarations.documentation(function)
+    description = f"{about.short_description} {about.long_description or ''}".replace("`", "")
+    parser = argparse.ArgumentParser(prog=f"torchdemeter {name}", description=description)
+    parameters = declarations.signature(function).parameters
+    required = required_options(name, parameters)
+    configured = any(word.startswith("--conf") for word in words)  # the file may hold what is required
+    add_arguments(parser, parameters, declarations.meanings(function), () if configured else required)
+    given = {option: value for option, value in vars(parser.parse_args(words)).items() if value != []}
+
+    def run() -> None:
+        options = given
+        if "config" in given:
+            annotations = {option: parameter.annotation for option, parameter in parameters.items()}
+            options = read_config(given["config"], annotations) | given
+            if missing := [option for option in required if option not in options]:
+                raise InputError(f"Give {' and '.join(missing)}, on the command line or in {given['config']}.")
+        result = getattr(td, function)(**{option: options[option] for option in parameters if option in options})
+        show(result, argparse.Namespace(**{option: entry.default for option, entry in parameters.items()} | options))
+
+    return exit_status("torchdemeter", run)
+
+
+def _program() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="torchdemeter", description=td.__doc__)
+    parser.add_argument("--version", action="version", version=f"torchdemeter {td.__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for name, summary in COMMANDS.items():
-        command = commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
-        if words[:1] == [name]:
-            module = import_module(f"torchdemeter.cli.{name}")
-            module.add_arguments(command)
-            command.set_defaults(run=module.run)
-    arguments = parser.parse_args(words or ["--help"])
-    return exit_status("torchdemeter", lambda: arguments.run(arguments))
+    for name, (function, _) in COMMANDS.items():
+        commands.add_parser(name, help=declarations.documentation(function).short_description)
+    return parser
 
 
 def _own_the_process() -> None:

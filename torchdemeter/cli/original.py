@@ -4,8 +4,9 @@ import logging
 from argparse import SUPPRESS, ArgumentParser, Namespace
 from collections.abc import Sequence
 
+from torchdemeter.cli.declarations import meanings
 from torchdemeter.cli.exits import exit_status
-from torchdemeter.cli.options import add_sequences, show_notes
+from torchdemeter.cli.printing import show_notes
 from torchdemeter.models.demeter.presets import Precisions
 from torchdemeter.results.original_flags import PRECISION_FLAGS
 
@@ -50,8 +51,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     for flag, (has_value, _) in IGNORED.items():
         add(f"--{flag}", action="store" if has_value else "store_true", help=SUPPRESS)
     add("--preset", choices=("paper", "default"), default="paper", help="default: torchdemeter's own, better model")
-    add_sequences(parser)
-    add("--device", metavar="auto|cpu|cuda", help="auto, the default, takes a GPU if there is one")
+    of_fit = meanings("fit")
+    add("--sequences", metavar="KIND", help=of_fit["sequences"])
+    add("--device", metavar="auto|cpu|cuda", help=of_fit["device"])
     add("--overwrite", action="store_true", help="replace another fit's files")
     arguments = parser.parse_args(argv)
     return exit_status("fit_demeter2", lambda: run(arguments))

@@ -18,14 +18,15 @@ from torchdemeter.analysis.relations import GenePairs
 from torchdemeter.analysis.scores import Scores, ScoreSource, is_run, read_scores
 from torchdemeter.analysis.searches import (
     MIN_LINES,
+    MinLines,
     Names,
     analysis_record,
-    check_finite,
     check_search,
     chosen_genes,
     gene_names,
 )
 from torchdemeter.errors import InputError
+from torchdemeter.io.options import Count
 from torchdemeter.io.records import Record, some
 from torchdemeter.io.sheets import MAX_BYTES
 from torchdemeter.io.streams import check_file
@@ -33,7 +34,7 @@ from torchdemeter.io.tables import Source
 from torchdemeter.io.words import listed
 from torchdemeter.results.lookup import find_lines
 from torchdemeter.results.tables import Tables
-from torchdemeter.workflows.options import Preset, chosen_preset
+from torchdemeter.workflows.options import Preset, command
 
 Group: TypeAlias = Names | PathLike[str]
 
@@ -69,6 +70,7 @@ class Biomarkers(Tables):
         return lines
 
 
+@command
 def biomarkers(
     scores: ScoreSource,
     genes: Names | None = None,
@@ -84,35 +86,44 @@ def biomarkers(
     control: Group | None = None,
     groups: Source | None = None,
     group_by: str | None = None,
-    top: int = 5,
-    min_lines: int = MIN_LINES,
+    top: Count = 5,
+    min_lines: MinLines = MIN_LINES,
     threshold: float | None = None,
-    preset: Preset | None = None,
+    preset: Preset = "default",
     sd: Source | None = None,
     genes_in: Axis | None = None,
     keep_filtered: bool = False,
     out: str | PathLike[str] | None = None,
     overwrite: bool = False,
 ) -> Biomarkers:
-    """List common essential and selective genes, and test each gene against features or between groups of lines.
+    """Find essential and selective genes, and the features that predict them.
+
+    Each gene is tested against features of the cell lines, as DepMap ships them, or between two groups of lines.
 
     Args:
-        scores: A run, or a matrix of scores as a path or a DataFrame.
-        genes: Those to test, by id or symbol. All of them, if not given.
-        expression: A matrix of log expression, either way round. Likewise `copy_number`.
-        damaging: A matrix that is above 0 where a gene has a damaging mutation. Likewise `hotspot`.
-        paralogs: Pairs of genes, for the class "paralog loss". Likewise `interactions`.
-        cell_lines: A table of each line's DepMap id and CCLE name.
-        case: Cell lines, or with `groups` the names of groups, as a list or joined by commas; or a file of lines.
-        control: What they are compared with. All other lines, if not given.
-        groups: A table of lines and their groups, in the column `group` or `group_by`.
+        scores: The folder of a finished fit, or a matrix of gene scores.
+        genes: Those to test, by id or symbol, joined by commas. By default, all.
+        expression: A matrix of log expression, either way round.
+        copy_number: A matrix of copy numbers.
+        damaging: A matrix that is above 0 where a gene has a damaging mutation.
+        hotspot: A matrix that is above 0 where a gene has a hotspot mutation.
+        paralogs: Pairs of paralogs, to find paralog loss.
+        interactions: Pairs of genes whose proteins interact.
+        cell_lines: Each line's DepMap id and CCLE name, as in DepMap's Model.csv.
+        case: Cell lines, joined by commas, or a file that lists them. With `groups`, the names of groups.
+        control: What they are compared with. By default, all other lines.
+        groups: A table of cell lines and their groups.
+        group_by: The column that holds the groups, if it is not named group.
         top: How many features of each kind to list for each gene.
         min_lines: The fewest cell lines that a gene and a feature must share to be tested.
-        threshold: A line depends on a gene whose score is below this. The run's, or -0.5, if not given.
-
-    The other arguments are as in `codependency`.
+        threshold: A lower score is a dependency. By default, the run's, or -0.5.
+        preset: "paper" is the t-test of the weighted correlation of a run's posterior means, which outliers mislead.
+        sd: For a matrix of scores, a matrix of their SDs, which give the weights.
+        genes_in: For a matrix whose labels do not show which way round it is.
+        keep_filtered: For a run, keep the genes with few or weak hairpins. Those of `genes` are always kept.
+        out: The folder for dependencies.csv, associations.csv and differences.csv.
+        overwrite: Replace what is already there.
     """
-    preset = chosen_preset(preset)
     paper, record, names = preset == "paper", Record(), gene_names(genes)
     kinds = {"expression": expression, "copy_number": copy_number, "damaging": damaging, "hotspot": hotspot}
     features = {kind: source for kind, source in kinds.items() if source is not None}
@@ -123,8 +134,6 @@ def biomarkers(
         raise InputError("No case lines are named. Give --case, to compare groups of cell lines.")
     if group_by is not None and groups is None:
         raise InputError("--group-by names a column of the table of --groups. Give that too.")
-    if threshold is not None:
-        check_finite("--threshold", threshold)
     inputs = [scores, sd, case, control, cell_lines, groups, *features.values(), *lists.values()]
     output = None if out is None else Biomarkers.output(out, inputs, overwrite=overwrite)
     for source in features.values():  # each is read only when its turn comes

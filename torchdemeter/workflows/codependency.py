@@ -12,6 +12,7 @@ from torchdemeter.analysis.partners import PartnerSearch
 from torchdemeter.analysis.scores import ScoreSource, read_scores
 from torchdemeter.analysis.searches import (
     MIN_LINES,
+    MinLines,
     Names,
     analysis_record,
     check_search,
@@ -19,10 +20,11 @@ from torchdemeter.analysis.searches import (
     gene_names,
 )
 from torchdemeter.errors import InputError
+from torchdemeter.io.options import Count
 from torchdemeter.io.records import Record
 from torchdemeter.io.tables import Source
 from torchdemeter.results.tables import Tables
-from torchdemeter.workflows.options import Preset, chosen_preset
+from torchdemeter.workflows.options import Preset, command
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -66,36 +68,38 @@ class Codependencies(Tables):
                 figure.savefig(folder / name, dpi=150)
 
 
+@command
 def codependency(
     scores: ScoreSource,
     genes: Names | None = None,
     *,
-    top: int = 10,
+    top: Count = 10,
     network: bool = False,
-    min_lines: int = MIN_LINES,
-    preset: Preset | None = None,
+    min_lines: MinLines = MIN_LINES,
+    preset: Preset = "default",
     sd: Source | None = None,
     genes_in: Axis | None = None,
     keep_filtered: bool = False,
     out: str | PathLike[str] | None = None,
     overwrite: bool = False,
 ) -> Codependencies:
-    """Find the genes whose scores correlate most with each gene's across cell lines, in either direction.
+    """Find genes that the same cell lines need.
+
+    A gene's partners are those whose scores correlate most with its own across cell lines, in either direction.
 
     Args:
-        scores: A run, or a matrix of scores as a path or a DataFrame.
-        genes: Those whose partners are wanted, by id or symbol, as a list or joined by commas. All, if not given.
+        scores: The folder of a finished fit, or a matrix of gene scores.
+        genes: Those whose partners are wanted, by id or symbol, joined by commas. By default, all.
         top: How many partners to list for each.
-        network: Also build the paper's network around the one gene of `genes`.
+        network: Also draw the paper's network around the one gene of `genes`.
         min_lines: The fewest cell lines that two genes must share to be tested.
-        preset: "paper" tests the weighted correlation itself, and takes a run's posterior means.
-        sd: A matrix of the SDs of a matrix of scores.
-        genes_in: "rows" or "columns", for a matrix whose labels do not show it.
-        keep_filtered: Keep a run's genes that fail the filters on hairpins. Those of `genes` are always kept.
-        out: A folder to save the result in.
-        overwrite: Replace an earlier result there.
+        preset: "paper" is the t-test of the weighted correlation of a run's posterior means, which outliers mislead.
+        sd: For a matrix of scores, a matrix of their SDs, which give the weights.
+        genes_in: For a matrix whose labels do not show which way round it is.
+        keep_filtered: For a run, keep the genes with few or weak hairpins. Those of `genes` are always kept.
+        out: The folder for partners.csv, and a network's figure, edges.csv and nodes.csv.
+        overwrite: Replace what is already there.
     """
-    preset = chosen_preset(preset)
     paper, record, names = preset == "paper", Record(), gene_names(genes)
     if network and len(names) != 1:
         raise InputError("A network is built around one gene. Give --genes exactly one.")

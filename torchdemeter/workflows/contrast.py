@@ -13,6 +13,7 @@ from torchdemeter.assays.counts.comparisons import Comparison, named_comparison,
 from torchdemeter.assays.counts.table import Counts, Values, read_counts
 from torchdemeter.assays.samples import read_sample_sheet
 from torchdemeter.errors import InputError
+from torchdemeter.io.options import NonNegative
 from torchdemeter.io.records import Record
 from torchdemeter.io.tables import Source
 from torchdemeter.io.words import listed
@@ -23,10 +24,10 @@ from torchdemeter.library.seed_position import misplaced_seed
 from torchdemeter.library.seeds import DEFAULT_KIND, check_kind, unfit_sequence
 from torchdemeter.models.screenbeam import tables
 from torchdemeter.models.screenbeam.estimates import ContrastEstimates
-from torchdemeter.models.screenbeam.fitting import NORMALISATIONS, Prepared, estimate, prepare
-from torchdemeter.results.contrasts import Columns, Contrasts, check_columns
+from torchdemeter.models.screenbeam.fitting import Prepared, estimate, prepare
+from torchdemeter.results.contrasts import Columns, Contrasts
 from torchdemeter.workflows.judged import JudgedContrasts
-from torchdemeter.workflows.options import Preset, check_choice, chosen_preset
+from torchdemeter.workflows.options import Preset, command
 from torchdemeter.workflows.report import save_with_report
 
 Normalisation = Literal["median", "controls", "total", "quantile", "none"]
@@ -35,6 +36,7 @@ MAX_RESULT_ROWS = 50_000_000  # reagents x contrasts
 FEWEST_CONTROLS = 20  # reagents, to normalise by
 
 
+@command
 def contrast(
     table: Source,
     *,
@@ -42,29 +44,39 @@ def contrast(
     control: str | Iterable[str] = (),
     samples: Source | None = None,
     paired: bool | None = None,
-    preset: Preset | None = None,
+    preset: Preset = "default",
     sequences: str | None = None,
     negative: GeneList | None = None,
     values: Values | None = None,
     normalise: Normalisation | None = None,
-    min_count: float = 4,
+    min_count: NonNegative = 4,
     out: str | PathLike[str] | None = None,
     columns: Columns = "torchdemeter",
     overwrite: bool = False,
 ) -> JudgedContrasts:
-    """Find the genes whose reagents are depleted or enriched in case against control samples.
+    """Find hits between two conditions of one screen (ScreenBEAM).
 
-    `table` is a path or a DataFrame with a reagent id, a gene, an optional sequence, and counts or log2 intensities
-    for each sample. `case` and `control` name its columns, or conditions of the sheet `samples`. `negative` lists
-    genes or reagents that should do nothing. The result's `genes`, `reagents` and `samples` are DataFrames, and are
-    written to the folder `out` if it is given.
+    A hit is a gene whose reagents are depleted or enriched in case against control samples.
+
+    Args:
+        table: A reagent id, a gene, an optional sequence, and counts or log2 intensities for each sample.
+        case: The treated or final samples, joined by commas. With `samples`, conditions too.
+        control: What they are compared with.
+        samples: A sample sheet, which can give several contrasts.
+        paired: Pair the samples in order. A sheet's replicates pair by default.
+        preset: "paper" is ScreenBEAM's own model and preparation.
+        sequences: What the reagents' sequences are, which places the seed: trc (the default for 21-mers), sirna, mir30,
+            guide, or none to do without seeds.
+        negative: Genes or reagents that should do nothing, to check the null against.
+        values: What the table holds, where its numbers do not show it.
+        normalise: How samples are scaled. By default median, and for the paper preset total for counts and none for
+            intensities.
+        min_count: Leave out reagents with fewer reads.
+        columns: The names of the columns in genes.csv.
+        out: The folder for genes.csv, reagents.csv, samples.csv and contrast.h5.
+        overwrite: Replace what is already there.
     """
-    preset = chosen_preset(preset)
-    check_choice("--normalise", normalise, NORMALISATIONS)
-    if not 0 <= min_count < np.inf:
-        raise InputError(f"--min-count {min_count} cannot be a number of reads. Give 0 or more.")
     check_kind(sequences)
-    check_columns(columns)
     output = None if out is None else Contrasts.output(out, (table, samples, negative), overwrite=overwrite)
     record, paper = Record(), preset == "paper"
     comparisons, places = _design(listed(case), listed(control), samples, paired, record)

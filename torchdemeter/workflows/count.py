@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import takewhile
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -24,12 +24,14 @@ from torchdemeter.assays.samples import SampleSheet, read_sample_sheet
 from torchdemeter.errors import InputError
 from torchdemeter.io.csv_output import table_of, write_csv
 from torchdemeter.io.headers import is_reserved
+from torchdemeter.io.options import Count, Share
 from torchdemeter.io.outputs import Output
 from torchdemeter.io.problems import Problems
 from torchdemeter.io.records import Record
 from torchdemeter.io.tables import Source
 from torchdemeter.library.vendor_sheet import read_library_sheet
 from torchdemeter.results.tables import Tables
+from torchdemeter.workflows.options import command
 
 MAX_CELLS = 2_000_000_000
 _WORTH_WAITING = 1 << 30  # bytes of FASTQ that are still checked when the sheet is already known to be at fault
@@ -59,27 +61,30 @@ class ReadCounts(Tables):
         return output.written
 
 
+@command
 def count(
     samples: Source,
     *,
     library: Source,
     out: str | os.PathLike[str] | None = None,
-    mismatches: int = 0,
-    min_mapped: float = 0.05,
-    threads: int | None = None,
+    mismatches: Literal[0, 1] = 0,
+    min_mapped: Share = 0.05,
+    threads: Count | None = None,
     overwrite: bool = False,
 ) -> ReadCounts:
-    """Count each reagent's reads in each sample. The offsets and the strand are found from the reads.
+    """Count each reagent's reads in FASTQ files.
+
+    The offsets and the strand are found from the reads.
 
     Args:
-        samples: The sample sheet, with the columns `sample` and `fastq`.
+        samples: The sample sheet, with the columns sample and fastq.
         library: The reagents' sequences, with their ids and genes if it has them.
-        out: Where to write the counts. NAME.summary.csv and NAME.unmapped.csv go beside them.
-        mismatches: 0, or 1 to accept a read that is one base away from exactly one reagent.
+        mismatches: 1 accepts a read that is one base away from exactly one reagent.
         min_mapped: A sample with a smaller share of its reads mapped is refused.
-        threads: How many files to read at once; by default, up to four.
+        threads: How many files to read at once. By default, up to four.
+        out: Where to write the counts. NAME.summary.csv and NAME.unmapped.csv go beside them.
+        overwrite: Replace what is already there.
     """
-    _check_options(mismatches, min_mapped, threads)
     output = None if out is None else ReadCounts.output(out, [samples, library], overwrite=overwrite)
     record, problems = Record(), Problems()
     sheet = matcher = None
@@ -109,17 +114,6 @@ def count(
     if output:
         result.save_to(output)
     return result
-
-
-def _check_options(mismatches: int, min_mapped: float, threads: int | None) -> None:
-    problems = Problems()
-    if mismatches not in (0, 1):
-        problems.append(f"--mismatches {mismatches} is not possible. Give 0 or 1.")
-    if not 0 <= min_mapped <= 1:
-        problems.append(f"--min-mapped {min_mapped} is not a share. Give a number from 0 to 1.")
-    if threads is not None and threads < 1:
-        problems.append(f"--threads {threads} is not possible. Give 1 or more.")
-    problems.refuse()
 
 
 def _checked_lanes(sheet: SampleSheet, problems: Problems) -> list[Lane]:

@@ -2,12 +2,13 @@
 
 import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Sequence
 from pathlib import Path
 
 from torchdemeter.errors import InputError
 from torchdemeter.io.archives import fetch_files
 from torchdemeter.io.records import some
+from torchdemeter.workflows.options import command
 
 DOI = "10.6084/m9.figshare.6025238.v6"
 SCREENS = {
@@ -19,12 +20,19 @@ SCREENS = {
 ANNOTATIONS = ("shRNA-mapping.csv", "Hart-pos-controls.csv", "Hart-neg-controls.csv", "sample_info.csv")
 
 
-def download(datasets: str | Iterable[str] = (), *, out: str | os.PathLike[str], overwrite: bool = False) -> list[Path]:
-    """Fetch published fold changes into the folder `out`, with the targets file, control lists and cell lines' table.
+@command
+def download(datasets: str | Sequence[str] = (), *, out: str | os.PathLike[str], overwrite: bool = False) -> list[Path]:
+    """Fetch the published Achilles, DRIVE and Marcotte screens.
+
+    The targets file, the control lists and the table of cell lines come with them.
 
     Args:
-        datasets: Any of "achilles", "drive" and "marcotte"; all by default. "annotations" fetches no fold changes.
+        datasets: Any of achilles, drive and marcotte; by default, all. annotations fetches no fold changes.
+        out: The folder for the files.
         overwrite: Replace files that differ from the published ones.
+
+    Returns:
+        The files' paths.
     """
     chosen = [name.lower() for name in ([datasets] if isinstance(datasets, str) else datasets)] or list(SCREENS)
     if unknown := [name for name in chosen if name not in SCREENS]:

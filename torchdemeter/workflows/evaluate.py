@@ -13,7 +13,7 @@ from torchdemeter.analysis.control_genes import control_genes, unexpressed_genes
 from torchdemeter.analysis.evaluation import laid_out, measure, rival_of
 from torchdemeter.analysis.matrices import Axis, Matrix
 from torchdemeter.analysis.scores import ScoreSource, batch_labels, is_run, read_scores
-from torchdemeter.analysis.searches import analysis_record, check_finite
+from torchdemeter.analysis.searches import analysis_record
 from torchdemeter.assays.screens.batches import Screens
 from torchdemeter.assays.screens.reading import Inputs, read_screens
 from torchdemeter.errors import InputError
@@ -21,6 +21,7 @@ from torchdemeter.io.records import Record
 from torchdemeter.io.tables import Source
 from torchdemeter.library.control_lists import GeneList
 from torchdemeter.results.tables import Tables
+from torchdemeter.workflows.options import command
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -44,6 +45,7 @@ class Evaluation(Tables):
         )
 
 
+@command
 def evaluate(
     scores: ScoreSource,
     *,
@@ -63,20 +65,29 @@ def evaluate(
     out: str | PathLike[str] | None = None,
     overwrite: bool = False,
 ) -> Evaluation:
-    """Measure control separation, agreement with other scores, and leftover screen-quality and batch bias.
+    """Measure the quality of gene scores, beside the gene average and RSA.
+
+    It measures control separation, agreement with other scores, and leftover screen-quality and batch bias.
 
     Args:
-        scores: A run, or a matrix of scores as a path or a DataFrame.
-        positive: Essential genes, as a file or a list; a run's own, if not given. Likewise `negative`.
-        expression: A matrix whose genes below `unexpressed_below` are each line's negative controls.
-        against: CRISPR scores, or another run.
-        screens: The fold changes as `fit` takes them, with `targets` and `sequences`, for the baselines.
-        batches: A table of lines and their batches. A run and screens have their own.
-        cell_lines: A table of each line's DepMap id and CCLE name.
-
-    The other arguments are as in `codependency`.
+        scores: The folder of a finished fit, or a matrix of gene scores.
+        positive: Essential genes, best ones that the fit did not use. By default, the run's.
+        negative: Non-essential genes, likewise.
+        expression: A matrix whose unexpressed genes are each line's negative controls.
+        unexpressed_below: The level under which a gene is unexpressed, in that matrix's units.
+        against: CRISPR scores or another run, to measure agreement with.
+        screens: The fold changes as `fit` takes them, for the gene-average and RSA baselines.
+        targets: Their table of hairpins and genes.
+        sequences: What the reagents' sequences are, which places the seed: trc (the default for 21-mers), sirna, mir30,
+            guide, or none to do without seeds.
+        batches: A table of cell lines and their batches. A run and screens have their own.
+        cell_lines: Each line's DepMap id and CCLE name, as in DepMap's Model.csv.
+        sd: For a matrix of scores, a matrix of their SDs, which give the weights.
+        genes_in: For a matrix whose labels do not show which way round it is.
+        keep_filtered: For a run, keep the genes with few or weak hairpins.
+        out: The folder for measures.csv, lines.csv and agreement.csv.
+        overwrite: Replace what is already there.
     """
-    check_finite("--unexpressed-below", unexpressed_below)
     if (screens is None or isinstance(screens, Screens)) and (targets is not None or sequences is not None):
         raise InputError("--targets and --sequences describe matrices of fold changes. Give those as --screens.")
     matrices = screens.values() if isinstance(screens, dict) else screens if isinstance(screens, list) else [screens]

@@ -8,11 +8,12 @@ from typing import Literal
 from torchdemeter.io.outputs import Output
 from torchdemeter.results.exports import demeter2, depmap, h5ad
 from torchdemeter.results.reader import Results
-from torchdemeter.workflows.options import check_choice
+from torchdemeter.workflows.options import command
 
 FORMATS = {"demeter2": demeter2, "depmap": depmap, "h5ad": h5ad}
 
 
+@command
 def export(
     run: str | PathLike[str] | Results,
     *,
@@ -20,12 +21,19 @@ def export(
     out: str | PathLike[str],
     overwrite: bool = False,
 ) -> list[Path]:
-    """Write a run's results into the folder `out`, and return the files' paths.
+    """Write a run in the formats of other programs.
 
-    The files appear only once all of them are whole. Files of the same names are replaced only with `overwrite`,
-    and others in the folder are left alone.
+    The files appear only once all of them are whole.
+
+    Args:
+        run: The folder of a finished fit.
+        format: The original program's files; DepMap's filtered and scaled release; or AnnData.
+        out: The folder to write to.
+        overwrite: Replace files of the same names. Others in the folder are always left alone.
+
+    Returns:
+        The files' paths.
     """
-    check_choice("--format", str(format), list(FORMATS))
     with nullcontext(run) if isinstance(run, Results) else Results(run) as results:
         output = Output(out, FORMATS[format].FILES, overwrite=overwrite, inputs=[results.path])
         with output.writing() as staging:

@@ -19,17 +19,20 @@ from torchdemeter.assays.counts.table import Counts, Values, read_counts
 from torchdemeter.assays.samples import read_sample_sheet
 from torchdemeter.errors import InputError
 from torchdemeter.io.csv_output import table_of
+from torchdemeter.io.options import NonNegative
 from torchdemeter.io.problems import Problems
 from torchdemeter.io.records import Record, some
 from torchdemeter.io.tables import Source
 from torchdemeter.library.genes import FAMILY_JOINER
 from torchdemeter.library.vendor_sheet import read_library_sheet
 from torchdemeter.results.processed import Processed
+from torchdemeter.workflows.options import command
 
 # With under one read for ten reagents, fold changes say only which reagents happened to be read.
 MIN_READS_PER_REAGENT = 0.1
 
 
+@command
 def lfc(
     counts: Source,
     *,
@@ -38,24 +41,25 @@ def lfc(
     library: Source | None = None,
     values: Values | None = None,
     min_reference: float | None = None,
-    min_plasmid_reads: float = MIN_PLASMID_READS,
+    min_plasmid_reads: NonNegative = MIN_PLASMID_READS,
     log_cpm: bool = False,
     overwrite: bool = False,
 ) -> Processed:
-    """Compute one matrix of log2 fold changes for each batch, and tables of their quality.
+    """Turn counts into fold changes, with tables of their quality.
+
+    There is one matrix of log2 fold changes for each batch.
 
     Args:
         counts: Reagents by samples, as `count` or MAGeCK writes them, or log2 intensities.
         samples: The sample sheet, which gives each sample's cell line, batch and reference.
-        out: A folder to write to.
         library: The sequences of the table's reagent ids, if it has none.
-        values: "counts" or "log", where the numbers do not make that plain.
+        values: What the numbers are, where that is not plain.
         min_reference: Blank a fold change whose reference is lower. By default 1 log-CPM, and nothing for intensities.
         min_plasmid_reads: A plasmid sample with fewer reads is replaced, if its batch has one with as many.
         log_cpm: Also keep each sample's log-CPM.
+        out: The folder for the fold changes, their targets and the quality tables.
+        overwrite: Replace what is already there.
     """
-    if not min_plasmid_reads >= 0 or np.isnan(min_reference or 0):
-        raise InputError("--min-reference must be a number, and --min-plasmid-reads one of 0 or more.")
     output = None if out is None else Processed.output(out, [counts, samples, library], overwrite=overwrite)
     record = Record()
     table, designs = _read(counts, samples, values, min_plasmid_reads, record)

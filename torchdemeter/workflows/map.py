@@ -1,7 +1,7 @@
 """From a library's sequences to the targets file."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import pandas as pd
@@ -18,29 +18,34 @@ from torchdemeter.library.seeds import DEFAULT_KIND, KINDS
 from torchdemeter.library.targets import MAX_GENES_PER_HAIRPIN
 from torchdemeter.library.transcripts import MAX_BYTES, Transcript, read_transcript_genes, read_transcripts
 from torchdemeter.library.vendor_sheet import LibrarySheet, read_library_sheet
+from torchdemeter.workflows.options import command
 
 _KIND_CHOICES = ", ".join(f"{name} ({kind.meaning})" for name, kind in KINDS.items())
 
 
+@command
 def map_hairpins(
     library: Source,
     *,
-    transcripts: str | os.PathLike[str] | Iterable[str | os.PathLike[str]],
+    transcripts: str | os.PathLike[str] | Sequence[str | os.PathLike[str]],
     genes: Source | None = None,
     sequences: str | None = None,
     out: str | os.PathLike[str] | None = None,
     overwrite: bool = False,
 ) -> pd.DataFrame:
-    """Return the targets table: each hairpin with every gene that has its 19-mer in a transcript.
-
-    A hairpin with no target has one row with a blank gene. `attrs["notes"]` says what was left out.
+    """Find each hairpin's genes in RefSeq or Ensembl transcripts.
 
     Args:
         library: The reagents' sequences, with their ids if it has them.
         transcripts: RefSeq, Ensembl or GENCODE files, as FASTA or GenBank text, plain or gzipped.
-        genes: A table of `transcript` and `Gene ID`, for files whose headers do not name the gene.
-        sequences: "trc", "sirna", "mir30" or "guide". Sense strands of 19 to 21 bases need no value.
-        out: Where to write the table.
+        genes: A table of transcript and Gene ID, for files whose headers do not name the gene.
+        sequences: trc, sirna, mir30 or guide. Sense strands of 19 to 21 bases need no value.
+        out: Where to write the targets file.
+        overwrite: Replace what is already there.
+
+    Returns:
+        The targets table: each hairpin with every gene that has its 19-mer in a transcript. A hairpin with no target
+        has one row with a blank gene. `attrs["notes"]` says what was left out.
     """
     if sequences is not None and sequences not in KINDS:
         raise InputError(f"--sequences {sequences} cannot be mapped. Choose {_KIND_CHOICES}.")

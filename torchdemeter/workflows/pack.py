@@ -13,8 +13,10 @@ from torchdemeter.io import hdf5
 from torchdemeter.io.outputs import Output
 from torchdemeter.io.tables import Source
 from torchdemeter.library.seeds import check_kind
+from torchdemeter.workflows.options import command
 
 
+@command
 def pack(
     inputs: Inputs,
     *,
@@ -23,9 +25,17 @@ def pack(
     sequences: str | None = None,
     overwrite: bool = False,
 ) -> Screens:
-    """Check the inputs as `read_screens` does, write them to the HDF5 file `out`, and return that file's screens.
+    """Check fold changes and store them in one HDF5 file.
 
-    One batch is in memory at a time. Without `overwrite`, only a file of the same screens is replaced.
+    The checks are those of `read_screens`. One batch is in memory at a time.
+
+    Args:
+        inputs: A matrix of log2 fold changes for each batch, with hairpins in rows.
+        targets: The table of hairpins and their genes.
+        sequences: What the reagents' sequences are, which places the seed: trc (the default for 21-mers), sirna, mir30,
+            guide, or none to do without seeds.
+        out: The packed file, such as screens.h5.
+        overwrite: Replace a file of other screens.
     """
     check_kind(sequences)
     matrices, path = named_matrices(inputs), Path(out)

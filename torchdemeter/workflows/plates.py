@@ -3,22 +3,24 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from os import PathLike
-from typing import Literal, get_args
+from typing import Annotated, Literal
+
+from msgspec import Meta
 
 from torchdemeter.analysis.plate_scoring import Baseline, score
 from torchdemeter.assays.arrayed.normalisation import Method
 from torchdemeter.assays.arrayed.screen import Reading, read_screen
-from torchdemeter.errors import InputError
 from torchdemeter.io.records import Record
 from torchdemeter.io.tables import Source
 from torchdemeter.io.words import one_or_many
 from torchdemeter.models.shrinkht.settings import PRESETS, Family
 from torchdemeter.results.plate_hits import PlateHits
 from torchdemeter.workflows.judged import JudgedPlateHits
-from torchdemeter.workflows.options import Preset, check_choice, chosen_preset
+from torchdemeter.workflows.options import Preset, command
 from torchdemeter.workflows.report import save_with_report
 
 
+@command
 def plates(
     table: Source,
     design: Source | None = None,
@@ -31,11 +33,11 @@ def plates(
     negative: str | Sequence[str] = (),
     log: bool | None = None,
     normalise: Method | None = None,
-    preset: Preset | None = None,
+    preset: Preset = "default",
     baseline: Baseline | None = None,
     direction: Literal["positive", "negative"] = "positive",
     threshold: float = 0.0,
-    fdr: float = 0.1,
+    fdr: Annotated[float, Meta(gt=0, lt=1)] = 0.1,
     prior: Family | None = None,
     effect_prior: tuple[float, float] | None = None,
     noise_prior: tuple[float, float] | None = None,
@@ -43,35 +45,35 @@ def plates(
     out: str | PathLike[str] | None = None,
     overwrite: bool = False,
 ) -> JudgedPlateHits:
-    """Find the reagents that sensitise cells to a treatment, or with one condition, those that lower the signal.
+    """Find hits in arrayed siRNA plates (ShrinkHT).
 
-    Every table is a path or a DataFrame.
+    A hit sensitises cells to a treatment or, with one condition, lowers the signal.
 
     Args:
-        table: Raw wells (long, wide, grids, or cellHTS2's plate list), or a normalised matrix of reagents by samples.
-        design: Each sample's `treatment` and `assay`. A long table or a plate list may hold these itself.
-        map: Each well's `reagent`, `gene` and `role`, unless the table holds them.
-        flags: Wells to leave out.
+        table: Raw wells (a long or wide table, grids, or cellHTS2's Platelist.txt), or a normalised matrix of reagents
+            by samples.
+        design: Each sample's treatment and assay, and optionally its offset. A long table or a plate list may hold
+            these itself.
+        map: Each well's reagent, gene and role, as a table or as grids, unless the table holds them.
+        flags: Wells to leave out, by plate, well and optionally sample.
         untreated: The reference condition, where the names do not tell.
-        nuisance: Columns of the design that are nuisance factors, beyond `assay`, `replicate` and `batch`.
-        positive, negative: The reagents, genes or roles that are the controls, in place of those marked so.
-        log: Whether to take log2. By default, raw wells are logged and a matrix is not.
-        normalise: How plate effects are taken out of raw wells.
+        nuisance: Columns of the design that are nuisance factors, beyond assay, replicate and batch.
+        positive: The positive control's reagents, genes or roles, in place of those marked so.
+        negative: The negative control's, likewise.
+        log: Take log2. By default, raw wells are logged and a matrix is not.
+        normalise: How plate effects are taken out of raw wells. By default robust, and regression for the paper preset.
         preset: "paper" is the model of van de Wiel et al. 2013, with a log-concave prior.
         baseline: What has an effect of zero: a control, the prior's mode or mean, or the offsets as given.
-        direction, threshold: A hit's effect has this sign, and lies further than `threshold` from zero.
+        direction: The sign of a hit's effect. Positive is sensitising or lethal.
+        threshold: How far from the baseline a hit must lie.
         fdr: The Bayesian FDR at which hits are called.
-        prior: The family of the effect's prior.
-        effect_prior: Fixes a Gaussian prior, by its mean and SD.
+        prior: The family of the effect's prior. By default spike, and log-concave for the paper preset.
+        effect_prior: Fixes a Gaussian prior of the effect, by its mean and SD.
         noise_prior: Fixes the gamma prior of the noise precision, by its shape and rate.
         nuisance_sd: Fixes the SD of every nuisance factor's effects, or of those named.
-        out, overwrite: A folder to save the results in, and whether files there may be replaced.
+        out: The folder for hits.csv and the other results.
+        overwrite: Replace what is already there.
     """
-    preset = chosen_preset(preset)
-    check_choice("--baseline", baseline, get_args(Baseline))
-    check_choice("--normalise", normalise, get_args(Method))
-    if not 0 < fdr < 1:
-        raise InputError(f"--fdr is {fdr}. Give a share between 0 and 1, such as 0.1.")
     sds = nuisance_sd if isinstance(nuisance_sd, Mapping) else {} if nuisance_sd is None else {"": nuisance_sd}
     settings = replace(
         PRESETS[preset],

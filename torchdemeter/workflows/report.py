@@ -21,6 +21,7 @@ from torchdemeter.results.contrasts import Contrasts
 from torchdemeter.results.locations import CHECKPOINT_NAME, REPORT_NAME, RESULTS_NAME, find_results
 from torchdemeter.results.plate_hits import PlateHits
 from torchdemeter.results.reader import Results
+from torchdemeter.workflows.options import command
 
 __all__ = ["figures", "report", "save_with_report"]
 
@@ -28,6 +29,7 @@ Reported: TypeAlias = Results | Contrasts | PlateHits
 _FILES = (RESULTS_NAME, contrasts.HDF5_NAME, plate_hits.HDF5_NAME)
 
 
+@command
 def report(
     results: str | PathLike[str] | Reported,
     *,
@@ -35,13 +37,16 @@ def report(
     only: str | Sequence[str] = (),
     overwrite: bool = False,
 ) -> Path:
-    """Write the report, one HTML file that works offline, and return its path.
+    """Write the HTML report of a fit, a contrast or plates.
 
     Args:
-        results: What `fit`, `contrast` or `plates` returned, or the folder or HDF5 file that it wrote.
-        out: A file ending in .html, or a folder for `report.html`. By default, the folder of `results` given as a path.
+        results: The folder that `fit`, `contrast` or `plates` wrote, or its HDF5 file.
         only: The cell lines, contrasts or plate samples to show in detail. By default, all of them if they fit.
+        out: A file ending in .html, or a folder for report.html. By default, the folder of `results`.
         overwrite: Replace a different file at `out`.
+
+    Returns:
+        The path of the report, which is one file and works offline.
     """
     names = one_or_many(only)
     if isinstance(results, Reported):

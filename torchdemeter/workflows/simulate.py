@@ -1,15 +1,17 @@
 """Simulated screens with a known truth."""
 
 from dataclasses import dataclass, replace
-from numbers import Integral
 from os import PathLike
 from pathlib import Path
+from typing import Annotated
 
 import numpy as np
 import pandas as pd
+from msgspec import Meta
 
 from torchdemeter.errors import InputError
 from torchdemeter.io.csv_output import write_csv
+from torchdemeter.io.options import Count, Whole
 from torchdemeter.io.outputs import Output
 from torchdemeter.io.schemas import Column, TableFormat
 from torchdemeter.library.genes import FAMILY_JOINER
@@ -18,6 +20,7 @@ from torchdemeter.library.reagents import Library
 from torchdemeter.models.demeter.simulation.draws import Truth, draw_batch, fitted_truth, without_gene_effects
 from torchdemeter.models.demeter.simulation.shapes import GENE_KINDS, SHAPES, invent_truth
 from torchdemeter.results.reader import Results
+from torchdemeter.workflows.options import command
 
 _GENE = Column("gene", "text", "Gene ID.")
 TRUE_GENE_EFFECT = TableFormat(
@@ -68,26 +71,32 @@ class Simulation:
         return f"<Simulation: genes {genes:,}, hairpins {hairpins:,}, lines {lines:,}, batches {batches}>"
 
 
+@command
 def simulate(
     source: str | PathLike[str] | Results,
     *,
     out: str | PathLike[str] | None = None,
-    seed: int = 0,
-    lines: int | None = None,
-    genes: int | None = None,
-    missing: float = 0.01,
+    seed: Whole = 0,
+    lines: Count | None = None,
+    genes: Count | None = None,
+    missing: Annotated[float, Meta(ge=0, lt=1)] = 0.01,
     gene_effects: bool = True,
     overwrite: bool = False,
 ) -> Simulation:
-    """Draw screens from the DEMETER2 model, and with `out` write them and their truth to that folder.
+    """Draw screens with a known truth.
 
-    `source` is the name of a shape, whose terms are invented, or a fitted run, whose terms are kept. `lines` and
-    `genes` resize a shape, or take a random subset of a run. `missing` is the share of values left blank. Without
-    `gene_effects`, every gene's effect is zero and the control lists are empty.
+    They follow the DEMETER2 model. A shape's terms are invented, and a run's are kept.
+
+    Args:
+        source: A fitted run, or a shape: tiny, demo, focused, medium, single, few, achilles or combined.
+        lines: Resize a shape to this many cell lines, or take as many of a run's at random.
+        genes: Likewise for genes.
+        missing: The share of values left blank.
+        gene_effects: Without them, every gene's effect is zero and the control lists are empty.
+        seed: Of the random numbers.
+        out: The folder for the screens and their truth.
+        overwrite: Replace what is already there.
     """
-    _check_count("seed", seed, 0)
-    if not 0 <= missing < 1:
-        raise InputError(f"missing is {missing}. Give the share of values to leave blank, from 0 to under 1.")
     rng = np.random.default_rng(seed)
     truth, kinds = _truth(source, lines, genes, rng)
     if not gene_effects:
@@ -99,7 +108,7 @@ def simulate(
 
 
 def _check_count(name: str, value: int, least: int, most: float = np.inf) -> int:
-    if not isinstance(value, Integral) or not least <= int(value) <= most:
+    if not least <= value <= most:
         limits = f"of {least} or more" if most == np.inf else f"from {least} to {most}, which is what the run has"
         raise InputError(f"{name} is {value!r}. Give a whole number {limits}.")
     return value
@@ -113,7 +122,7 @@ def _truth(
         return fitted_truth(source, *kept), np.full(len(kept[1]), "fitted", dtype=object)
     if isinstance(source, str) and source in SHAPES:
         shape = SHAPES[source]
-        lines = _check_count("lines", shape.lines if lines is None else lines, 1)
+        lines = lines or shape.lines
         genes = _check_count("genes", shape.genes if genes is None else genes, len(GENE_KINDS) + 1)
         return invent_truth(replace(shape, lines=lines, genes=genes), rng)
     if not Path(source).exists():

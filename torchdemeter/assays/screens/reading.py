@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -22,7 +22,7 @@ from torchdemeter.library.controls import Controls
 from torchdemeter.library.seeds import check_kind
 from torchdemeter.library.targets import read_targets
 
-Inputs: TypeAlias = Source | Iterable[Source] | Mapping[str, Source]
+Inputs: TypeAlias = Source | Sequence[Source] | Iterable[Source] | Mapping[str, Source]
 
 
 def read_screens(inputs: Inputs, *, targets: Source | None = None, sequences: str | None = None) -> Screens:

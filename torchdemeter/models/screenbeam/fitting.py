@@ -13,7 +13,6 @@ from torchdemeter.models.screenbeam.learned import fit_learned_model
 from torchdemeter.models.screenbeam.noise import Arm, ReagentChanges, fold_changes
 from torchdemeter.models.screenbeam.quadrature import fit_paper_model
 
-NORMALISATIONS = ("median", "controls", "total", "quantile", "none")
 LOW_COUNT, MISSING = "too few reads", "missing values"
 
 

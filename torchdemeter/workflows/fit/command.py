@@ -1,31 +1,36 @@
 """Fitting DEMETER2."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from torchdemeter.assays.screens.batches import Screens
 from torchdemeter.assays.screens.reading import Inputs, read_controls, read_screens
 from torchdemeter.errors import InputError
+from torchdemeter.io.options import Count, NonNegative, Positive, Whole
 from torchdemeter.io.outputs import spare_inputs
 from torchdemeter.io.records import Record
 from torchdemeter.io.tables import Source
 from torchdemeter.library.control_lists import GeneList
+from torchdemeter.models.demeter.presets import Precisions, Settings
 from torchdemeter.results.reader import Results
 from torchdemeter.workflows.fit.folder import fit_identity
 from torchdemeter.workflows.fit.options import fit_options
 from torchdemeter.workflows.fit.reference import open_reference, widen_screens
 from torchdemeter.workflows.load import Run
-from torchdemeter.workflows.options import Preset
+from torchdemeter.workflows.options import Preset, command
 
 if TYPE_CHECKING:
+    import torch
+
     from torchdemeter.workflows.fit.supervision import Epoch
 
 
+@command
 def fit(
     screens: Screens | Inputs,
     *,
@@ -33,33 +38,67 @@ def fit(
     sequences: str | None = None,
     positive: GeneList | None = None,
     negative: GeneList | None = None,
-    preset: Preset | None = None,
+    preset: Preset = Settings.preset,
     reference: str | PathLike[str] | Results | None = None,
+    threshold: float = Settings.threshold,
+    seed: Whole = Settings.seed,
     out: str | PathLike[str] | None = None,
     overwrite: bool = False,
-    config: str | PathLike[str] | None = None,
+    device: "str | torch.device" = "auto",
+    threads: Count | None = None,
+    checkpoint_seconds: NonNegative = 60.0,
+    timeout_seconds: Positive = 600.0,
     metrics: str | PathLike[str] | None = None,
+    batch_size: Count | None = None,
+    max_epochs: Count = Settings.max_epochs,
+    tolerance: Positive | None = None,
+    precisions: Precisions | Mapping[str, Positive] | None = None,
+    rounds: Whole = Settings.rounds,
+    fit_efficacies: bool = Settings.fit_efficacies,
+    signal_from_likelihood: bool = Settings.signal_from_likelihood,
+    first_stage_noise: bool = Settings.first_stage_noise,
+    settings: Settings | None = None,
+    config: str | PathLike[str] | None = None,
     callback: "Callable[[Epoch], object] | None" = None,
-    **options: Any,
 ) -> Run:
-    """Estimate the effect of each gene in each cell line, with its uncertainty.
+    """Estimate gene effects from hairpin fold changes (DEMETER2).
+
+    Each gene gets an effect in each cell line, with its uncertainty.
 
     Args:
-        screens: From `read_screens`, or what that takes, with its `targets` and `sequences`.
-        positive: Essential genes, as a file or a list. With `negative`, they set the scale: -1 and 0.
-        negative: Non-essential genes.
-        preset: "paper" for the published DEMETER2.
+        screens: A matrix of log2 fold changes for each batch (hairpins by cell lines), or a packed .h5.
+        targets: The table of hairpins and their genes.
+        sequences: What the reagents' sequences are, which places the seed: trc (the default for 21-mers), sirna, mir30,
+            guide, or none to do without seeds.
+        positive: Essential genes, whose median effect becomes -1.
+        negative: Non-essential genes, whose median effect becomes 0.
+        preset: "paper" is the published DEMETER2.
         reference: A finished run to score these screens against, on its scale. It is left unchanged.
-        out: The run's folder. The same call again resumes there, or returns the finished run. Without it, the
-            results last as long as the returned run does, or until its `save`.
+        threshold: The effect below which a gene is a dependency.
+        seed: Decides which cell lines share a minibatch.
+        out: The run's folder. The same fit again resumes there.
         overwrite: Replace another run in `out`.
-        config: A TOML file of `options`.
+        device: auto, cpu, cuda or cuda:N. auto takes a GPU if there is one.
+        threads: CPU threads. By default, what the job is allowed.
+        checkpoint_seconds: The time between checkpoints.
+        timeout_seconds: How long a rank waits for the others.
         metrics: A file to which each epoch adds a line of JSON.
+        batch_size: Cell lines in a step. By default, half of them, and at least 32.
+        max_epochs: Stop here in any case, with a note.
+        tolerance: Stop when an epoch moves the shared terms by less than this share. By default, the preset's.
+        precisions: For the paper preset, the precisions of its priors, by term.
+        rounds: For the paper preset, the most rounds of the first stage.
+        fit_efficacies: For the paper preset, fit the hairpins' efficacies, or else hold them at 1.
+        signal_from_likelihood: For the paper preset, fit screen signal to all genes, and not to the controls.
+        first_stage_noise: For the paper preset, fit the noise in the first stage too.
+        settings: Values for the keywords that are not given.
+        config: A TOML file of values for the keywords that are given neither here nor in `settings`.
         callback: Called with an `Epoch` after each one.
-        options: `threshold`, `seed` and the other fields of `Settings`; `device`, `threads`, `checkpoint_seconds`
-            and `timeout_seconds`.
+
+    Returns:
+        The run. Without `out`, its results last as long as it does, or until its `save`.
     """
-    settings, running = fit_options(config, {"preset": preset, **options})
+    settings, running = fit_options(locals())
     log = None if metrics is None else Path(metrics)
     if log:
         spare_inputs(
