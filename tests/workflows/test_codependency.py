@@ -129,7 +129,7 @@ def test_an_input_is_never_overwritten(tmp_path):
         (SCORES, {"genes": []}, "--genes is empty"),
         (SCORES, {"network": True}, "one gene"),
         (SCORES, {"top": 0}, "--top is 0"),
-        (SCORES, {"min_lines": 2}, "4 or more"),
+        (SCORES, {"min_lines": 2}, "at least 4"),
         (SCORES, {"preset": "fast"}, "not known"),
         (SCORES.iloc[:, :6], {}, "has 6 cell lines"),
         (SCORES * 0, {"sd": SD}, "no gene's scores vary"),

@@ -189,7 +189,7 @@ def test_any_small_awkward_table_gives_sound_numbers_or_a_clear_error(preset, se
         (None, {"normalise": "mean"}, "--normalise mean is not known"),
         (None, {"normalise": "controls"}, "needs 20 negative control reagents"),
         (None, {"columns": "mageck"}, "--columns mageck is not known"),
-        (None, {"min_count": np.nan}, "--min-count nan"),
+        (None, {"min_count": np.nan}, "--min-count is nan"),
         (None, {"min_count": 1e9}, "lower --min-count"),
         (None, {"negative": ["TP53"]}, "no control is in the table"),
         (None, {"sequences": "trc"}, "needs sequences"),

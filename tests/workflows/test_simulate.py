@@ -134,7 +134,7 @@ def test_an_earlier_simulation_is_neither_overwritten_unasked_nor_mixed_in(tmp_p
 
 @pytest.mark.parametrize("option", [{"lines": 0}, {"genes": 3}, {"genes": 10.5}, {"missing": 1}, {"seed": -1}])
 def test_impossible_options_are_refused_by_name(option):
-    with pytest.raises(td.InputError, match=f"^{next(iter(option))} is"):
+    with pytest.raises(td.InputError, match=f"^(--)?{next(iter(option))} is"):
         td.simulate("tiny", **option)
 
 

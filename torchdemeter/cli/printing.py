@@ -23,7 +23,9 @@ def run(result: "Run", options: Namespace) -> None:
         if (top["symbol"] == top["gene"]).all():
             top = top.drop(columns="symbol")
         table = top.to_string(index=False, float_format="{:.2f}".format)
-        show_results([f"Strongest dependencies, in {result.units}:", table], result.path.parent)
+        show_results(
+            [f"Strongest dependencies, in {result.units}:", table, *result.verdict.summary()], result.path.parent
+        )
 
 
 def analysis(result: Any, options: Namespace) -> None:
@@ -38,14 +40,14 @@ def paths(result: Path | list[Path], options: Namespace) -> None:
 def contrast(result: Any, options: Namespace) -> None:
     show_notes(result.record["notes"])
     print("Read the table as", "counts." if result.record["settings"]["values"] == "counts" else "log2 intensities.")
-    show_results(result.summary(), options.out)
+    show_results([*result.summary(), *result.verdict.summary()], options.out)
 
 
 def plates(result: Any, options: Namespace) -> None:
     show_notes(result.record["notes"])
     top = result.hits[["reagent", "effect", "sd", "lfdr", "bfdr"]].head(_SHOWN)
     table = top.to_string(index=False, float_format="{:.3g}".format)
-    show_results([*result.summary(), "", "The first rows of hits.csv:", table], options.out)
+    show_results([*result.summary(), "", "The first rows of hits.csv:", table, *result.verdict.summary()], options.out)
 
 
 def pack(screens: Any, options: Namespace) -> None:
