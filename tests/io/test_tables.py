@@ -1,6 +1,7 @@
 import codecs
 import gzip
 import hashlib
+import io
 import zipfile
 
 import numpy as np
@@ -11,10 +12,18 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from torchdemeter.errors import InputError
-from torchdemeter.io import headers, rows, sheets
+from torchdemeter.io import headers, rows, sheets, text
 from torchdemeter.io.csv_output import write_csv
 from torchdemeter.io.schemas import Column, TableFormat
 from torchdemeter.io.tables import read_table
+
+
+def zipped(files):
+    with zipfile.ZipFile(content := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, stored in files.items():
+            archive.writestr(name, stored)
+    return content.getvalue()
+
 
 MATRIX = TableFormat("matrix", "", (Column("id", "text", ""), Column("Description", "text", "", False)), "values")
 SHEET = TableFormat(
@@ -49,7 +58,6 @@ SAVED = {
     "no last line end": CLEAN.rstrip(),
     "title": "Screen 4\n\n" + CLEAN,
     "padded title": "Screen 4,,\n,,\n" + CLEAN,
-    "title in another encoding": "5 µM\n".encode("cp1252") + CLEAN.encode(),
     "comments": "# one, two, three\n" + CLEAN + "# the end\n",
     "empty rows": CLEAN.replace("\n", "\n\n,,\n  \n"),
     "R's short header": CLEAN[1:],
@@ -63,6 +71,7 @@ SAVED = {
     "typeset minus": CLEAN.replace("-1.5", "\u22121.5"),
     "other blanks": CLEAN.replace("NA,NA", "NA,#N/A"),
     "gzip": gzip.compress(CLEAN.encode()),
+    "zip": zipped({"a/": "", "a/table.csv": CLEAN, "__MACOSX/a/._table.csv": "\0"}),
     "GCT 1.2": GCT,
     "GCT 1.3": GCT.replace("#1.2\n3\t2", "#1.3\n3\t2\t1\t1")
     .replace("Description", "x")
@@ -108,6 +117,26 @@ def test_workbook_gives_the_clean_table_from_its_one_sheet_with_a_table(tmp_path
     assert_clean(read_table(workbook(tmp_path / "a.xlsx", notes=[["Read me"]], data=page), MATRIX))
     with pytest.raises(InputError, match=r"several sheets \(one, two\)"):
         read_table(workbook(tmp_path / "b.xlsx", one=page, two=page), MATRIX)
+
+
+@pytest.mark.parametrize(("encoding", "named"), [("utf-8", ""), ("cp1252", "Windows-1252"), ("utf-16", "UTF-16")])
+def test_file_that_is_not_utf8_gets_a_note(read, caplog, encoding, named):
+    assert_clean(read(CLEAN.encode(encoding)))
+    assert f"not UTF-8, and is read as {named}" in caplog.text if named else not caplog.text
+
+
+@settings(derandomize=True, deadline=None, max_examples=150, database=None)
+@given(st.text(st.characters(codec="utf-8", exclude_characters="\r\ufeff")), st.sampled_from(["utf-8", "utf-16"]))
+def test_any_unicode_text_reads_back_the_same(tmp_path_factory, content, encoding):
+    (path := tmp_path_factory.getbasetemp() / "text").write_bytes(content.encode(encoding))
+    assert "".join(text.read_text(path, 1 << 20, 0, 7)) == content
+
+
+def test_encoding_is_judged_by_the_start_and_later_misfits_are_refused(read, monkeypatch):
+    monkeypatch.setattr(text, "JUDGED_BYTES", CLEAN.index("é") + 1)
+    assert_clean(read(CLEAN))
+    with pytest.raises(InputError, match=r"row 4.* is not in UTF-8"):
+        read(CLEAN.encode("cp1252"))
 
 
 def test_data_frame_gives_the_clean_table_with_labels_in_its_index_or_first_column():
@@ -177,9 +206,10 @@ def test_rows_keep_their_numbers_and_quoted_line_ends_across_blocks(read, monkey
         (',A,B\nx,1,2\n"y,1,2\nz",1,2\n', MATRIX, "runs over several lines"),
         (";A;B\nx;1,234;12\n", MATRIX, "decimal comma or a thousands separator"),
         (";A;B\nx;1,5;1.5\n", MATRIX, "other cells have a decimal point"),
-        (CLEAN.encode().replace(b"TP53", b"\x81"), MATRIX, "row 4.* is not in UTF-8"),
+        (CLEAN.encode().replace(b"TP53", b"\x81"), MATRIX, "not text in UTF-8"),
         (b"\xd0\xcf\x11\xe0\0\0", MATRIX, "not a text table"),
-        (b"PK\x03\x04 and no more", MATRIX, "not an .xlsx workbook"),
+        (b"PK\x03\x04 and no more", MATRIX, "damaged zip file or .xlsx"),
+        (zipped({"a.csv": CLEAN, "b.csv": CLEAN}), MATRIX, "zip of 2 files"),
         (gzip.compress(CLEAN.encode())[:-12], MATRIX, "cut-off gzip"),
         (GCT.replace("3\t2", "4\t2"), MATRIX, "3 rows of values, and its row 2 states 4"),
         (GCT.replace("3\t2", "3\t5"), MATRIX, "size that row 2 states"),

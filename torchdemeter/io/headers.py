@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import islice
@@ -19,6 +19,7 @@ from torchdemeter.io.words import word
 MAX_COLUMNS = 20_000
 SEPARATORS = "\t;,|"  # semicolons come before commas, which may be their decimal marks
 _ROWS_SEARCHED = 200
+_ALIKE = 0.75
 _VALUE = re.compile("|".join([NUMBER, *map(re.escape, MISSING)]), re.IGNORECASE)
 _FRACTION = re.compile(r"[+-]?\d*[.,]\d+(e[+-]?\d+)?", re.IGNORECASE)
 
@@ -49,6 +50,7 @@ class Columns:
 class _Row:
     cells: list[str]
     number: int
+    first_line: int
     last_line: int
 
     @property
@@ -63,30 +65,73 @@ class _Row:
 
 def find_header(text: str, layout: TableFormat, source: str) -> Header:
     """Find the header in the first lines of a table, below any title, comment or empty rows."""
-    marks = [mark for mark in SEPARATORS if mark in text or mark == "\t"]  # absent ones all give one column
-    readings = {separator: rows for separator in marks if (rows := first_rows(text, separator))}
-    if not readings:
-        raise InputError(f"{source} has no rows that can be read as a table. Check that it is the right file.")
+    readings = _readings(text, source)
     if re.match(r"#1\.[23]\s", text) and "\t" in readings:
         return _gct_header(readings["\t"], source)
-    widths = {separator: median_high(row.reach for row in rows) for separator, rows in readings.items()}
-    separators = [separator for separator in readings if widths[separator] > 1] or [
-        max(readings, key=lambda separator: median_high(len(row.cells) for row in readings[separator]))
-    ]
-    for separator in separators:
+    widths = _widths(readings)
+    for separator in widths:
         rows = readings[separator]
         row = _matrix_header(rows, widths[separator]) if _is_plain_matrix(layout) else _named_header(rows, layout)
         if row:
             body = [below for below in rows if below.number > row.number] or [row]
             names = _names(row, body, layout)
             return Header(names, separator, row.number, row.last_line, _label_column(names, body))
-    separator = separators[0]
+    separator = next(iter(widths))
     if widths[separator] == 1 and is_list(layout):
         return Header([layout.columns[0].name], separator, 0, 0)
     if widths[separator] == len(layout.headerless):
         return Header(list(layout.headerless), separator, 0, 0)
     widest = next(row for row in readings[separator] if row.reach >= widths[separator])
     raise _missing_columns(widest.cells, layout, source)
+
+
+def find_entries(text: str, layout: TableFormat, is_entry: Callable[[str], bool], source: str) -> Header | None:
+    """Find a table by its first row with a cell that `is_entry`. It needs no header; with no such cell, it does."""
+    readings = _readings(text, source)
+    widths = _widths(readings)
+    for separator, width in widths.items():
+        rows = readings[separator]
+        first = next((i for i, row in enumerate(rows) if any(map(is_entry, row.cells))), None)
+        if first is None:
+            continue
+        entry = next(cell for cell in rows[first].cells if is_entry(cell))
+        column, body = rows[first].cells.index(entry), rows[first:]
+        above = [row for row in rows[:first] if row.reach >= max(width - 1, min(width, 2))]
+        # A row that is mostly spelled with an entry's letters there is a faulty entry, and no header or title.
+        faulty = [row for row in above if _resembles(row.cells[min(column, row.reach - 1)], entry)]
+        above = [row for row in above if not faulty or row.number < faulty[0].number]
+        spanning = [row for row in above if row.reach >= width and not row.cells[0].startswith("# ")]
+        if header := _named_header(above, layout) or next(
+            (row for row in spanning if any(row.cells[column:][:1])), None
+        ):
+            return Header(_names(header, body, layout), separator, header.number, header.last_line)
+        start = (spanning or faulty or body)[0]
+        return Header([""] * max(len(row.cells) for row in body), separator, start.number - 1, start.first_line - 1)
+    for separator in widths:
+        if (row := _named_header(readings[separator], layout)) and len(matched_columns(row.cells, layout)) > 1:
+            body = [below for below in readings[separator] if below.number > row.number] or [row]
+            return Header(_names(row, body, layout), separator, row.number, row.last_line)
+    return None
+
+
+def _resembles(cell: str, entry: str) -> bool:
+    return len(cell) > 3 and sum(letter in entry for letter in cell) >= _ALIKE * len(cell)
+
+
+def _readings(text: str, source: str) -> dict[str, list[_Row]]:
+    """The first rows, as each separator splits them."""
+    marks = [mark for mark in SEPARATORS if mark in text or mark == "\t"]  # absent ones all give one column
+    readings = {separator: rows for separator in marks if (rows := first_rows(text, separator))}
+    if not readings:
+        raise InputError(f"{source} has no rows that can be read as a table. Check that it is the right file.")
+    return readings
+
+
+def _widths(readings: dict[str, list[_Row]]) -> dict[str, int]:
+    """The table's width by each separator that splits most rows, or else by the likeliest one."""
+    widths = {separator: median_high(row.reach for row in rows) for separator, rows in readings.items()}
+    likeliest = max(readings, key=lambda separator: median_high(len(row.cells) for row in readings[separator]))
+    return {separator: width for separator, width in widths.items() if width > 1} or {likeliest: widths[likeliest]}
 
 
 def match_columns(
@@ -159,12 +204,13 @@ def _is_plain_matrix(layout: TableFormat) -> bool:
 
 def first_rows(text: str, separator: str) -> list[_Row]:
     reader = csv.reader(io.StringIO(text), delimiter=separator)
-    rows = []
+    rows, lines_read = [], 0
     with suppress(csv.Error):  # with the wrong separator, a whole row is one overlong cell
         for number, cells in enumerate(islice(reader, _ROWS_SEARCHED), 1):
             stripped = [cell.strip() for cell in cells]
             if any(stripped) and not (number == 1 and stripped[0].lower().startswith("sep=")):
-                rows.append(_Row(stripped, number, reader.line_num))
+                rows.append(_Row(stripped, number, lines_read + 1, reader.line_num))
+            lines_read = reader.line_num
     return rows
 
 

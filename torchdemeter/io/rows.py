@@ -54,6 +54,20 @@ def read_rows(
         raise InputError(f"{source}, row {above + n_rows + 1}: a quotation mark is never closed. Close or remove it.")
 
 
+def fasta_rows(blocks: Iterable[str], source: str) -> Iterator[tuple[pa.Table, np.ndarray]]:
+    """As `read_rows`, with each record's first word, its second, and its sequence."""
+    records: list[tuple[int, list[str], list[str]]] = []
+    for number, line in enumerate((line.strip() for block in blocks for line in block.splitlines()), 1):
+        if number > MAX_ROWS:
+            raise InputError(f"{source} is past the limit of {MAX_ROWS:,} rows. Split it.")
+        if line.startswith(">"):
+            records.append((number, [*line[1:].split()[:2], "", ""], []))
+        elif line:
+            records[-1][2].append(line)
+    columns = zip(*((words[0], words[1], "".join(lines)) for _, words, lines in records), strict=True)
+    yield pa.table(list(map(pa.array, columns)), list("012")), np.array([number for number, _, _ in records])
+
+
 def _with_enough_rows(blocks: Iterable[str]) -> Iterator[str]:
     """Join the blocks of a very wide table, since each block has a cost for every column."""
     text = ""

@@ -1,20 +1,17 @@
-"""The text of a table file, plain, gzipped or in a workbook, in blocks of whole lines."""
+"""The text of a table file, plain, packed or in a workbook, in blocks of whole lines."""
 
-import codecs
 import csv
 import io
 import warnings
 import zipfile
 from collections.abc import Iterator
 from datetime import datetime
-from functools import partial
 from pathlib import Path
 from typing import Any
 
-import webencodings
-
 from torchdemeter.errors import InputError
-from torchdemeter.io.streams import check_size, open_unpacked
+from torchdemeter.io.streams import ZIP_START, check_size, open_unpacked
+from torchdemeter.io.text import read_text
 
 BLOCK_BYTES = 8 << 20
 MAX_ROW_BYTES = 8 << 20
@@ -27,7 +24,7 @@ EXPANSION_ALLOWANCE = 4 << 20
 def read_sheets(path: Path) -> dict[str, Iterator[str]]:
     """Return each sheet's text by its title, with `\\n` for line ends. A text file is one untitled sheet."""
     with open_unpacked(path, MAX_BYTES, EXPANSION_ALLOWANCE) as file:
-        is_workbook = file.read(4) == b"PK\x03\x04"
+        is_workbook = file.read(4) == ZIP_START
     return _workbook_sheets(path, path.stat().st_size) if is_workbook else {"": _text_blocks(path)}
 
 
@@ -40,25 +37,12 @@ def cell_text(value: Any) -> str:
     return "" if value is None else str(value)
 
 
-def _windows_text(error: UnicodeError) -> tuple[str, int]:
-    """Bytes that are not UTF-8, as Excel's plain CSV means them. U+FFFD is refused in the cells that are used."""
-    if not isinstance(error, UnicodeDecodeError):
-        raise error
-    wrong = error.object[error.start : error.end]
-    return wrong.decode("cp1252", "replace") if error.encoding == "utf-8" else "\N{REPLACEMENT CHARACTER}", error.end
-
-
-codecs.register_error("torchdemeter.cp1252", _windows_text)
-
-
 def _text_blocks(path: Path) -> Iterator[str]:
-    pieces, _ = webencodings.iter_decode(_byte_blocks(path), "utf-8", errors="torchdemeter.cp1252")
-    line_ends = io.IncrementalNewlineDecoder(None, translate=True)
     rest = ""
-    for piece in pieces:
+    for piece in read_text(path, MAX_BYTES, EXPANSION_ALLOWANCE, BLOCK_BYTES):
         if "\0" in piece:
             raise InputError(f"{path} is not a text table or an .xlsx workbook. Save it as CSV (UTF-8) or .xlsx.")
-        rest += line_ends.decode(piece)
+        rest += piece
         if len(rest) >= BLOCK_BYTES // 2:
             lines, end, rest = rest.rpartition("\n")
             if len(rest) > MAX_ROW_BYTES:
@@ -71,16 +55,13 @@ def _text_blocks(path: Path) -> Iterator[str]:
         yield rest if rest.endswith("\n") else rest + "\n"
 
 
-def _byte_blocks(path: Path) -> Iterator[bytes]:
-    with open_unpacked(path, MAX_BYTES, EXPANSION_ALLOWANCE) as file:
-        yield from iter(partial(file.read, BLOCK_BYTES), b"")
-
-
 def _workbook_sheets(path: Path, size: int) -> dict[str, Iterator[str]]:
     import openpyxl  # a fifth of a second, which text files need not wait
 
     try:
-        with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
+        with open_unpacked(path, MAX_WORKBOOK_BYTES, EXPANSION_ALLOWANCE) as stream:
+            file = io.BytesIO(stream.read())
+        with warnings.catch_warnings(action="ignore"):
             with zipfile.ZipFile(file) as archive:
                 unpacked = sum(part.file_size for part in archive.infolist())
             check_size(path, unpacked, MAX_WORKBOOK_BYTES, size, EXPANSION_ALLOWANCE)

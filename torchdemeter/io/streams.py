@@ -1,6 +1,7 @@
-"""The bytes of a plain or gzipped file, within limits."""
+"""The bytes of a plain, gzipped or zipped file, within limits."""
 
 import io
+import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,9 +10,11 @@ from typing import IO, Any
 from xopen import xopen
 
 from torchdemeter.errors import InputError
+from torchdemeter.io.records import some
 
 # Tables and reads shrink about tenfold. Past an allowance, a file that grows more than this is taken for a bomb.
 MAX_EXPANSION = 100
+ZIP_START = b"PK\x03\x04"
 
 
 @contextmanager
@@ -22,8 +25,29 @@ def open_unpacked(path: Path, limit: int, allowance: int) -> Iterator[io.Buffere
         stored = path.open("rb")
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}. Check the path and its permissions.") from error
-    with stored, xopen(stored, "rb", threads=0, format="gz") if stored.peek(2)[:2] == b"\x1f\x8b" else stored as file:
+    with stored, _unpacked(path, stored) as file:
         yield io.BufferedReader(_Limited(path, file, stored, limit, allowance))
+
+
+def _unpacked(path: Path, stored: io.BufferedReader) -> IO[bytes]:
+    """A workbook, though a zip file, is left as it is."""
+    start = stored.peek(4)[:4]
+    if start.startswith(b"\x1f\x8b"):
+        return xopen(stored, "rb", threads=0, format="gz")
+    if start != ZIP_START:
+        return stored
+    try:
+        archive = zipfile.ZipFile(stored)
+        # macOS adds hidden files of its own.
+        names = [name for name in archive.namelist() if name.rpartition("/")[2][:1] not in ("", ".")]
+        if len(names) == 1:
+            return archive.open(names[0])
+    except Exception as error:  # zipfile has several errors for damage, and others for passwords and rare methods
+        raise InputError(f"{path} is a damaged zip file or .xlsx workbook ({error}). Copy it again.") from error
+    if "[Content_Types].xml" not in names:
+        raise InputError(f"{path} is a zip of {len(names):,} files ({some(names)}). Give the one to use by itself.")
+    stored.seek(0)
+    return stored
 
 
 def check_file(path: Path, limit: int) -> None:
@@ -56,7 +80,8 @@ class _Limited(io.RawIOBase):
         except Exception as error:  # each of xopen's gzip libraries has errors of its own
             if self._file is self._stored or isinstance(error, MemoryError):
                 raise
-            raise InputError(f"{self._path} is a damaged or cut-off gzip file ({error}). Copy it again.") from error
+            kind = "zip" if isinstance(self._file, zipfile.ZipExtFile) else "gzip"
+            raise InputError(f"{self._path} is a damaged or cut-off {kind} file ({error}). Copy it again.") from error
         self._size += size
         check_size(self._path, self._size, self._limit, self._stored.tell(), self._allowance)
         return size

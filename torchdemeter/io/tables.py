@@ -5,10 +5,11 @@ import os
 import re
 import unicodedata
 from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
-from typing import TypeAlias
+from typing import TypeAlias, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -17,17 +18,19 @@ import pyarrow.compute as pc
 from numpy.typing import DTypeLike
 
 from torchdemeter.errors import InputError
-from torchdemeter.io.headers import Columns, Header, find_header, is_list, match_columns, select_cells
+from torchdemeter.io.headers import Columns, Header, find_entries, find_header, is_list, match_columns, select_cells
 from torchdemeter.io.numbers import MISSING, NumberReader
-from torchdemeter.io.rows import read_rows
+from torchdemeter.io.rows import fasta_rows, read_rows
 from torchdemeter.io.schemas import Kind, TableFormat
 from torchdemeter.io.sheets import cell_text, read_sheets
 
 Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame
+_Found = TypeVar("_Found")
 
 _FLAGS = dict.fromkeys(("true", "t", "yes", "y", "x", "1", "1.0"), True) | dict.fromkeys(
     ("false", "f", "no", "n", "0", "0.0", *map(str.lower, MISSING)), False
 )
+_is_numeric = pd.api.types.is_any_real_numeric_dtype
 _TOTAL = re.compile(r"(grand )?(totals?|sum)( reads| counts?)?:?", re.IGNORECASE)
 
 
@@ -47,6 +50,34 @@ class Table:
         return _place(self.source, self.rows[row], "" if cell_column is None else self.cell_names[cell_column])
 
 
+@dataclass(frozen=True, eq=False)
+class TextColumns:
+    """Every column of a table, for a caller that tells them apart by what they hold."""
+
+    source: str
+    sha256: str
+    rows: np.ndarray
+    names: list[str]  # "" for a column without a header
+    cells: list[pa.Array]
+
+    def place(self, row: int) -> str:
+        return _place(self.source, self.rows[row], "")
+
+    def title(self, column: int) -> str:
+        return self.names[column] or f"column {column + 1}"
+
+    def text(self, column: int, most: int | None = None) -> np.ndarray:
+        """A column's cells, or the first of them."""
+        name = self.names[column] or str(column + 1)
+        return checked_text(self.cells[column][:most], lambda row: _place(self.source, self.rows[row], name))
+
+    def examples(self, column: int, most: int) -> list[str]:
+        """Filled cells from all over a column."""
+        cells = pc.utf8_trim_whitespace(self.cells[column])
+        filled = cells.filter(pc.invert(pc.is_in(cells, pa.array(MISSING))))
+        return filled.take(np.arange(0, len(filled), len(filled) // most + 1)).to_pylist()
+
+
 def read_table(
     source: Source,
     layout: TableFormat,
@@ -62,24 +93,73 @@ def read_table(
     """
     if isinstance(source, pd.DataFrame):
         return _read_frame(source, layout, name or f"the {layout.name} DataFrame", dtype, only)
+    with _reading(source, layout) as path:
+        return _read_file(path, layout, dtype, only)
+
+
+def read_columns(source: Source, layout: TableFormat, is_entry: Callable[[str], bool], *, name: str) -> TextColumns:
+    """Read a table whose rows have a cell that `is_entry`, with any header or none; or else one with `layout`'s.
+
+    A FASTA file is a table of each record's first word, its second, and its sequence.
+    """
+    if isinstance(source, pd.DataFrame):
+        names, series = _frame_columns(source, layout, name)
+        cells = list(map(_frame_text, series))
+        if any(map(is_entry, names)):  # pandas took the first row for a header
+            cells = [pa.concat_arrays([pa.array([first]), rest]) for first, rest in zip(names, cells, strict=True)]
+        if any(map(is_entry, names)) or all(map(str.isdigit, filter(None, names))):
+            names = [""] * len(names)
+        digest = hashlib.sha256(repr([names, *(column.to_pylist() for column in cells)]).encode()).hexdigest()
+        return TextColumns(name, digest, np.arange(1, 1 + max(map(len, cells), default=0)), names, cells)
+
+    def shape(text: str) -> tuple[Header, bool]:
+        if is_fasta := text.lstrip().startswith(">"):
+            return Header(["id", "", "sequence"], "", 0, 0), is_fasta
+        if (header := find_entries(text, layout, is_entry, str(source))) is None:
+            raise InputError(
+                f"{source} has no column of sequences of 15 bases or more, and no header that names its other "
+                f"columns, such as {' and '.join(repr(column.name) for column in layout.columns[1:3])}."
+            )
+        return header, is_fasta
+
+    with _reading(source, layout) as path:
+        header, is_fasta, body = _choose_sheet(path, layout, shape)
+        blocks = list(fasta_rows(body, str(path)) if is_fasta else read_rows(body, header, 1, str(path)))
+        if not sum(len(numbers) for _, numbers in blocks):
+            raise InputError(f"{path} has a header but no rows. Check that it is the right table.")
+        cells = [column.combine_chunks() for column in pa.concat_tables(block for block, _ in blocks).columns]
+        return TextColumns(str(path), _sha256(path), np.concatenate([rows for _, rows in blocks]), header.names, cells)
+
+
+@contextmanager
+def _reading(source: object, layout: TableFormat) -> Iterator[Path]:
     if not isinstance(source, str | os.PathLike):
         raise InputError(f"The {layout.name} table must be a path or a DataFrame, not {type(source).__name__}.")
     try:
-        return _read_file(Path(source), layout, dtype, only)
+        yield Path(source)
     except OSError as error:
         raise InputError(f"{source} cannot be read: {error.strerror}. Check the path and its permissions.") from error
 
 
+def _sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
 def _read_file(path: Path, layout: TableFormat, dtype: DTypeLike, only: Collection[str] | None) -> Table:
     source = str(path)
-    header, columns, body = _choose_sheet(path, layout)
+
+    def shape(text: str) -> tuple[Header, Columns]:
+        header = find_header(text, layout, source)
+        return header, match_columns(header.names, layout, source, header.label, header.annotations)
+
+    header, columns, body = _choose_sheet(path, layout, shape)
     names, columns = select_cells(list(_labels(pa.array(header.names))), columns, only)
     required = [columns.named[column.name] for column in layout.columns if column.required]
     cells = _Cells(source, names, columns, layout, dtype)
     for block, numbers in read_rows(body, header, max([0, *required, *columns.cells]) + 1, source):
         cells.add([column.combine_chunks() for column in block.columns], numbers)
-    with path.open("rb") as file:
-        table = cells.finish(hashlib.file_digest(file, "sha256").hexdigest())
+    table = cells.finish(_sha256(path))
     if header.declared_rows not in (None, len(table.rows)):
         raise InputError(
             f"{source} has {len(table.rows):,} rows of values, and its row 2 states {header.declared_rows:,}. "
@@ -88,13 +168,15 @@ def _read_file(path: Path, layout: TableFormat, dtype: DTypeLike, only: Collecti
     return table
 
 
-def _choose_sheet(path: Path, layout: TableFormat) -> tuple[Header, Columns, Iterator[str]]:
+def _choose_sheet(
+    path: Path, layout: TableFormat, shape: Callable[[str], tuple[Header, _Found]]
+) -> tuple[Header, _Found, Iterator[str]]:
+    """The one sheet whose first rows `shape` does not refuse: what it found, and the text below the header."""
     fitting, refusals = {}, []
     for title, blocks in read_sheets(path).items():
         text = next(blocks, "")
         try:
-            header = find_header(text, layout, str(path))
-            columns = match_columns(header.names, layout, str(path), header.label, header.annotations)
+            header, columns = shape(text)
         except InputError as refusal:
             refusals.append((len(text), refusal))
         else:
@@ -109,25 +191,33 @@ def _choose_sheet(path: Path, layout: TableFormat) -> tuple[Header, Columns, Ite
     return next(iter(fitting.values()))
 
 
-def _read_frame(
-    frame: pd.DataFrame, layout: TableFormat, source: str, dtype: DTypeLike, only: Collection[str] | None
-) -> Table:
+def _frame_columns(frame: pd.DataFrame, layout: TableFormat, source: str) -> tuple[list[str], list[pd.Series]]:
+    """The names and the columns, with the index first if it holds labels."""
     if frame.columns.nlevels > 1 or frame.index.nlevels > 1:
         raise InputError(f"{source} has a MultiIndex. Give each row and column one label.")
     names = [re.sub(r"^Unnamed: \d+$", "", cell_text(name).strip()) for name in frame.columns]
     series = [column for _, column in frame.items()]
-    is_numeric = pd.api.types.is_any_real_numeric_dtype
-    labelled_by_numbers = layout.cells and not isinstance(frame.index, pd.RangeIndex) and all(map(is_numeric, series))
-    if frame.index.name is not None or not is_numeric(frame.index) or labelled_by_numbers:
+    labelled_by_numbers = layout.cells and not isinstance(frame.index, pd.RangeIndex) and all(map(_is_numeric, series))
+    if frame.index.name is not None or not _is_numeric(frame.index) or labelled_by_numbers:
         name = cell_text(frame.index.name).strip()
         names, series = ["" if name in names else name, *names], [frame.index.to_series(), *series]
-    names = list(_labels(pa.array(names, pa.string())))
+    return list(_labels(pa.array(names, pa.string()))), series
+
+
+def _frame_text(column: pd.Series) -> pa.Array:
+    return pa.array(map(cell_text, column.astype(object).where(column.notna(), None)), pa.string())
+
+
+def _read_frame(
+    frame: pd.DataFrame, layout: TableFormat, source: str, dtype: DTypeLike, only: Collection[str] | None
+) -> Table:
+    names, series = _frame_columns(frame, layout, source)
     names, columns = select_cells(names, match_columns(names, layout, source), only)
     numeric = {*columns.cells, *(columns.named.get(column.name) for column in layout.columns if column.kind == "float")}
     arrays = [
         column.to_numpy(np.result_type(dtype), na_value=np.nan)
-        if i in numeric and is_numeric(column)
-        else pa.array(map(cell_text, column.astype(object).where(column.notna(), None)), pa.string())
+        if i in numeric and _is_numeric(column)
+        else _frame_text(column)
         for i, column in enumerate(series)
     ]
     cells = _Cells(source, names, columns, layout, dtype)

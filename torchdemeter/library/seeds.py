@@ -34,6 +34,9 @@ CHOICES = ", ".join(f"{name} ({kind.meaning})" for name, kind in KINDS.items()) 
 
 _SPELLED = re.compile(r"([ACGTU]{15,})(?:\[?d[ACGTU]\]?){0,2}", re.IGNORECASE)
 _PLKO_OLIGO = re.compile(r"CCGG([ACGT]{21})CTCGAG[ACGT]{21}T{4,6}G?")  # as vendors list TRC clones
+# The sense strand, the loop and the guide, as in the 97-mers of miR-30 and miR-E, whatever is added for cloning.
+MIR30_OLIGO = re.compile(r"[ACGT]*GAGCG([ACGT]{22})TAGTGAAGCCACAGATGTA[ACGT]{22}TGCC[ACGT]*")
+_SHORTEST_OLIGO = 56
 _BASES = re.compile("[ACGT]+")
 _COMPLEMENT = str.maketrans("ACGT", "TGCA")
 
@@ -41,14 +44,15 @@ _COMPLEMENT = str.maketrans("ACGT", "TGCA")
 def as_dna(labels: Iterable[str]) -> np.ndarray:
     """Spell sequences in upper case, with T for U and without a `dTdT` overhang. Other labels stay as they are.
 
-    A whole pLKO oligo becomes its sense 21-mer.
+    A whole pLKO oligo becomes its sense 21-mer, and a miR-30 or miR-E oligo its sense 22-mer.
     """
     return np.array([_bases(found[1]) if (found := _SPELLED.fullmatch(label)) else label for label in labels], object)
 
 
 def _bases(sequence: str) -> str:
     bases = sequence.upper().replace("U", "T")
-    return found[1] if (found := _PLKO_OLIGO.fullmatch(bases)) else bases
+    found = len(bases) >= _SHORTEST_OLIGO and (_PLKO_OLIGO.fullmatch(bases) or MIR30_OLIGO.fullmatch(bases))
+    return found[1] if found else bases
 
 
 def is_sequence(label: str) -> bool:

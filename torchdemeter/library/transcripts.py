@@ -1,19 +1,17 @@
 """Transcripts and their genes, from RefSeq, Ensembl or GENCODE files."""
 
-import codecs
 import re
 import string
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from functools import partial
 from itertools import chain
 from pathlib import Path
 
 from torchdemeter.errors import InputError
 from torchdemeter.io.records import Record
 from torchdemeter.io.schemas import Column, TableFormat
-from torchdemeter.io.streams import open_unpacked
 from torchdemeter.io.tables import Source, read_table
+from torchdemeter.io.text import read_text
 from torchdemeter.library.genes import gene_ids
 from torchdemeter.library.targets import ID_HEADERS, SYMBOL_HEADERS
 
@@ -68,22 +66,21 @@ def read_transcript_genes(source: Source, record: Record) -> dict[str, tuple[str
 
 def read_transcripts(path: Path, genes: Mapping[str, tuple[str, str]]) -> Iterator[Transcript]:
     """Read FASTA or GenBank text, plain or gzipped. `genes` comes before what the headers say."""
-    with open_unpacked(path, MAX_BYTES, EXPANSION_ALLOWANCE) as file:
-        blocks = (block.replace(b"\r", b"\n") for block in iter(partial(file.read, BLOCK_BYTES), b""))
-        first = next(blocks, b"").removeprefix(codecs.BOM_UTF8).lstrip()
-        if not first.startswith((b">", b"LOCUS ")):
-            raise InputError(f"{path} is neither FASTA nor GenBank text. Give a file of RefSeq or Ensembl transcripts.")
-        mark, parts = (b">", _fasta_parts) if first.startswith(b">") else (b"LOCUS ", _genbank_parts)
-        for text in _records(chain([first.removeprefix(mark)], blocks), b"\n" + mark, path):
-            header, sequence = parts(text)
-            name = re.split(r"[\s|]", header, maxsplit=1)[0]
-            if sequence is None:
-                raise InputError(f"{path}: the record {name[:40]!r} is cut off. Copy the file again.")
-            bases = sequence.translate(_AS_DNA, _LAYOUT)
-            if bases.translate(None, b"ACGTNRYKMSWBDHVXacgtnrykmswbdhvx-"):
-                raise InputError(f"{path}: the record {name[:40]!r} is not DNA or RNA. Give transcripts' sequences.")
-            gene, symbol = genes.get(_unversioned(name)) or gene_of(header)
-            yield Transcript(name, gene, symbol or gene, bases.decode())
+    blocks = (text.encode() for text in read_text(path, MAX_BYTES, EXPANSION_ALLOWANCE, BLOCK_BYTES))
+    first = next(blocks, b"").lstrip()
+    if not first.startswith((b">", b"LOCUS ")):
+        raise InputError(f"{path} is neither FASTA nor GenBank text. Give a file of RefSeq or Ensembl transcripts.")
+    mark, parts = (b">", _fasta_parts) if first.startswith(b">") else (b"LOCUS ", _genbank_parts)
+    for text in _records(chain([first.removeprefix(mark)], blocks), b"\n" + mark, path):
+        header, sequence = parts(text)
+        name = re.split(r"[\s|]", header, maxsplit=1)[0]
+        if sequence is None:
+            raise InputError(f"{path}: the record {name[:40]!r} is cut off. Copy the file again.")
+        bases = sequence.translate(_AS_DNA, _LAYOUT)
+        if bases.translate(None, b"ACGTNRYKMSWBDHVXacgtnrykmswbdhvx-"):
+            raise InputError(f"{path}: the record {name[:40]!r} is not DNA or RNA. Give transcripts' sequences.")
+        gene, symbol = genes.get(_unversioned(name)) or gene_of(header)
+        yield Transcript(name, gene, symbol or gene, bases.decode())
 
 
 def gene_of(header: str) -> tuple[str, str]:
@@ -115,7 +112,7 @@ def _records(blocks: Iterator[bytes], separator: bytes, path: Path) -> Iterator[
 
 def _fasta_parts(text: bytes) -> tuple[str, bytes | None]:
     header, _, sequence = text.partition(b"\n")
-    return header[:2000].decode(errors="replace").strip(), sequence
+    return header.decode()[:2000].strip(), sequence
 
 
 def _genbank_parts(text: bytes) -> tuple[str, bytes | None]:
@@ -125,7 +122,7 @@ def _genbank_parts(text: bytes) -> tuple[str, bytes | None]:
     feature = notes.partition(b"\n     gene  ")[2]
     qualifiers = (re.search(pattern, feature) for pattern in (rb'/gene="[^"\n]*"', rb"GeneID:\d+"))
     words = [*notes.split(maxsplit=1)[:1], *(found[0] for found in qualifiers if found)]
-    return b" ".join(words).decode(errors="replace"), sequence if end else None
+    return b" ".join(words).decode(), sequence if end else None
 
 
 def _unversioned(name: str) -> str:

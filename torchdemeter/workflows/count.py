@@ -93,7 +93,8 @@ def count(
     with problems.gathering():
         listed = read_library_sheet(library, record)
         reagents = listed.by_sequence()
-        matcher = Matcher(reagents.sequence.tolist(), mismatches)
+        # The first base of a miR-30 sense strand is made not to pair with the guide, which reads may hold instead.
+        matcher = Matcher(reagents.sequence.str[listed.kind == "mir30" :].tolist(), mismatches)
     lanes = [] if sheet is None else _checked_lanes(sheet, problems)
     if output:
         output.spare(lane.path for lane in lanes)

@@ -52,7 +52,7 @@ def lfc(
     Args:
         counts: Reagents by samples, as `count` or MAGeCK writes them, or log2 intensities.
         samples: The sample sheet, which gives each sample's cell line, batch and reference.
-        library: The sequences of the table's reagent ids, if it has none.
+        library: The sequences and genes of the table's reagents, if it has none.
         values: What the numbers are, where that is not plain.
         min_reference: Blank a fold change whose reference is lower. By default 1 log-CPM, and nothing for intensities.
         min_plasmid_reads: A plasmid sample with fewer reads is replaced, if its batch has one with as many.
@@ -133,14 +133,16 @@ def _labels_and_targets(
     """Each row's hairpin, which is its sequence where that is known, and the hairpins' genes."""
     sequences, genes = table.sequences, table.genes
     if library is not None:
-        sheet = read_library_sheet(library, record)
-        sequence_of = dict(zip(sheet.rows.reagent, sheet.rows.sequence, strict=True))
-        own = [""] * len(table.reagents) if sequences is None else sequences
-        sequences = np.array([sequence_of.get(*row) for row in zip(table.reagents, own, strict=True)], object)
-        if len(absent := table.reagents[sequences == ""]):
+        sheet = read_library_sheet(library, record, shortest=0)
+        own = np.full(len(table.reagents), "", object) if sequences is None else sequences
+        listed = sheet.describe(table.reagents)
+        listed[~listed.found] = sheet.describe(own[~listed.found]).set_axis(listed.index[~listed.found])
+        if len(absent := table.reagents[~listed.found & (own == "")]):
             raise InputError(f"{sheet.source} lacks {some(absent)} of {table.source}. Give the screen's own library.")
-        if genes is None:
-            genes = sheet.by_sequence().set_index("sequence").gene.reindex(sequences, fill_value="").to_numpy()
+        if listed.sequence.any():
+            sequences = np.where(listed.sequence == "", own, listed.sequence)
+        if genes is None or not any(genes):
+            genes = listed.gene.to_numpy()
     labels = table.reagents if sequences is None else np.where(sequences == "", table.reagents, sequences)
     if genes is None or not any(genes):
         return labels, None

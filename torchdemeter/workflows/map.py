@@ -39,7 +39,7 @@ def map_hairpins(
         library: The reagents' sequences, with their ids if it has them.
         transcripts: RefSeq, Ensembl or GENCODE files, as FASTA or GenBank text, plain or gzipped.
         genes: A table of transcript and Gene ID, for files whose headers do not name the gene.
-        sequences: trc, sirna, mir30 or guide. Sense strands of 19 to 21 bases need no value.
+        sequences: trc, sirna, mir30 or guide. Whole oligos, and sense strands of 19 to 21 bases, need no value.
         out: Where to write the targets file.
         overwrite: Replace what is already there.
 
@@ -59,6 +59,7 @@ def map_hairpins(
         gene_of = {} if genes is None else read_transcript_genes(genes, record)
     with problems.gathering():
         sheet = read_library_sheet(library, record, KINDS[kind].query_start + QUERY_LENGTH)
+        kind = sequences or sheet.kind or kind
         if sequences is None and (length := sheet.rows.sequence.str.len().median()) > max(KINDS[kind].lengths):
             problems.append(f"{sheet.source} has sequences of {length:g} bases. Set --sequences to {_KIND_CHOICES}.")
     problems.refuse()
