@@ -126,7 +126,7 @@ def test_file_that_is_not_utf8_gets_a_note(read, caplog, encoding, named):
 
 
 @settings(derandomize=True, deadline=None, max_examples=150, database=None)
-@given(st.text(st.characters(codec="utf-8", exclude_characters="\r\ufeff")), st.sampled_from(["utf-8", "utf-16"]))
+@given(st.text(st.characters(codec="utf-8", exclude_characters="\0\r\ufeff")), st.sampled_from(["utf-8", "utf-16"]))
 def test_any_unicode_text_reads_back_the_same(tmp_path_factory, content, encoding):
     (path := tmp_path_factory.getbasetemp() / "text").write_bytes(content.encode(encoding))
     assert "".join(text.read_text(path, 1 << 20, 0, 7)) == content

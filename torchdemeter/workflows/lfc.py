@@ -142,7 +142,7 @@ def _labels_and_targets(
         if listed.sequence.any():
             sequences = np.where(listed.sequence == "", own, listed.sequence)
         if genes is None or not any(genes):
-            genes = listed.gene.to_numpy()
+            genes = sheet.describe(np.where(listed.sequence == "", table.reagents, listed.sequence)).gene.to_numpy()
     labels = table.reagents if sequences is None else np.where(sequences == "", table.reagents, sequences)
     if genes is None or not any(genes):
         return labels, None
