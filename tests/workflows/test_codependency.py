@@ -1,4 +1,6 @@
 import json
+import sys
+from xml.etree import ElementTree
 
 import numpy as np
 import pandas as pd
@@ -101,6 +103,17 @@ def test_figure_shows_labels_as_text_even_without_edges(tmp_path):
     alone = td.codependency(SCORES[:3], "S0", network=True)
     assert alone.edges.empty
     assert "No gene" in alone.figure().axes[0].get_title()
+
+
+def test_the_network_is_drawn_without_matplotlib(tmp_path, monkeypatch):
+    for module in "matplotlib", "matplotlib.figure":
+        monkeypatch.setitem(sys.modules, module, None)
+    result = td.codependency(with_complex().rename(index={"S1 (101)": "<b>&"}), "S0", network=True, out=tmp_path)
+    drawing = ElementTree.parse(tmp_path / "network.svg")
+    assert {text.text for text in drawing.findall("{*}text")} >= set(result.nodes.symbol) >= {"<b>&"}
+    assert len(drawing.findall("{*}line")) == len(result.edges) > 0
+    with pytest.raises(td.InputError, match="pip install"):
+        result.figure()
 
 
 def test_command_writes_its_tables_and_replaces_them_only_when_told(tmp_path, capsys):

@@ -21,15 +21,20 @@ _CHART_DECIMALS = 6
 _SORTING_DECIMALS = 5  # so that rows which look equal still sort in their true order
 
 
-def render(page: Page) -> str:
-    """The same page always gives the same text."""
-    template, style, script = ((_ASSETS / f"report.{kind}").read_text("utf-8") for kind in ("html", "css", "js"))
-    plotly, explorer = get_plotlyjs(), page.explorer
+def template(name: str) -> jinja2.Template:
+    """One of the assets. What is put into it stays text."""
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
     environment.filters["packed_chart"] = lambda chart: _packed(_json(chart))
-    return environment.from_string(template).render(
+    return environment.from_string((_ASSETS / name).read_text("utf-8"))
+
+
+def render(page: Page) -> str:
+    """The same page always gives the same text."""
+    style, script = ((_ASSETS / f"report.{kind}").read_text("utf-8") for kind in ("css", "js"))
+    plotly, explorer = get_plotlyjs(), page.explorer
+    return template("report.html").render(
         page=page,
         settings={name: json.dumps(value, ensure_ascii=False) for name, value in page.record["settings"].items()},
         layout=_packed(_layout(explorer)),

@@ -1,6 +1,7 @@
 """Co-dependencies: genes that the same cell lines need."""
 
 from dataclasses import dataclass
+from importlib.util import find_spec
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -29,6 +30,8 @@ from torchdemeter.workflows.options import Preset, command
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+    from torchdemeter.reporting.network import Network
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Codependencies(Tables):
@@ -53,19 +56,23 @@ class Codependencies(Tables):
         return [f"{found:,} of {partners.gene.nunique():,} genes have a partner at FDR {fdr:g}"]
 
     def figure(self) -> "Figure":
-        """The network, as a matplotlib figure."""
+        """The network, as a figure of matplotlib, which must be installed."""
+        return self._network().figure()
+
+    def _network(self) -> "Network":
         if self.nodes is None or self.edges is None:
             raise InputError("These co-dependencies have no network. Give one gene and network=True.")
-        from torchdemeter.reporting.network import network_figure
+        from torchdemeter.reporting.network import Network
 
-        return network_figure(self.nodes, self.edges)
+        return Network(self.nodes, self.edges)
 
     def write(self, folder: Path) -> None:
         super().write(folder)
         if self.nodes is not None:
-            figure = self.figure()
-            for name in self.OTHER_FILES:
-                figure.savefig(folder / name, dpi=150)
+            network = self._network()
+            (folder / "network.svg").write_text(network.svg(), "utf-8")
+            if find_spec("matplotlib"):
+                network.figure().savefig(folder / "network.png", dpi=150)
 
 
 @command
