@@ -59,9 +59,9 @@ def test_another_run_is_replaced_only_with_overwrite(inputs, copy, capsys):
     assert td.load(copy).record["settings"]["threshold"] == -0.7
 
 
-def test_a_folder_of_other_files_is_refused(inputs, tmp_path):
-    (tmp_path / "notes.txt").write_text("mine")
-    with pytest.raises(td.InputError, match=r"not a run: it has 'notes\.txt'"):
+def test_another_commands_report_is_not_replaced_unasked(inputs, tmp_path):
+    (tmp_path / "report.html").write_text("of a contrast")
+    with pytest.raises(td.InputError, match=r"not a run, and already has 'report\.html'"):
         td.fit(**inputs, out=tmp_path)
 
 

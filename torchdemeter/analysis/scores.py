@@ -14,7 +14,7 @@ import pandas as pd
 from torchdemeter.analysis.correlation import row_blocks
 from torchdemeter.analysis.matrices import Axis, Matrix, read_matrix
 from torchdemeter.errors import InputError
-from torchdemeter.io.hdf5 import damage_reported
+from torchdemeter.io.hdf5 import damage_reported, open_any
 from torchdemeter.io.records import Record, some
 from torchdemeter.io.tables import Source
 from torchdemeter.results.lookup import find_gene
@@ -80,7 +80,7 @@ def batch_labels(batches: np.ndarray, screened: np.ndarray) -> list[str]:
 def _is_release(path: Path) -> bool:
     if not (path.is_file() and h5py.is_hdf5(path)):
         return False
-    with damage_reported(path), h5py.File(path, "r", locking=False) as file:
+    with damage_reported(path), open_any(path) as file:
         return "dim_0" in file
 
 

@@ -17,7 +17,10 @@ def exit_status(program: str, run: Callable[[], object]) -> int:
     level = logger.level
     logger.addHandler(handler)
     logger.setLevel(logging.INFO)
-    before = signal.signal(signal.SIGTERM, _interrupt)  # an exception removes what is half written
+    stops = [getattr(signal, name) for name in ("SIGTERM", "SIGUSR1") if hasattr(signal, name)]
+    before = {
+        number: signal.signal(number, _interrupt) for number in stops
+    }  # an exception removes what is half written
     try:
         run()
     except InputError as error:
@@ -28,9 +31,12 @@ def exit_status(program: str, run: Callable[[], object]) -> int:
         return _fail(f"{program}: stopped.", 128 + signal.SIGINT)
     except OSError as error:
         place = f"{error.filename}: " if error.filename else ""
-        return _fail(f"{program}: {place}{error.strerror or error}. Earlier files are as they were.", 1)
+        return _fail(f"{program}: {place}{error.strerror or error}. {_what_is_left(error)}", 1)
+    except MemoryError as error:
+        return _fail(f"{program}: {str(error) or 'out of memory'}. {_what_is_left(error)}", 1)
     finally:
-        signal.signal(signal.SIGTERM, before)
+        for number, earlier in before.items():
+            signal.signal(number, earlier)
         logger.removeHandler(handler)
         logger.setLevel(level)
     return 0
@@ -38,6 +44,10 @@ def exit_status(program: str, run: Callable[[], object]) -> int:
 
 def _interrupt(number: int, _: object) -> None:
     raise Interrupted(number)
+
+
+def _what_is_left(error: Exception) -> str:
+    return " ".join(getattr(error, "__notes__", ["Earlier files are as they were."]))
 
 
 def _fail(message: str, status: int) -> int:

@@ -5,7 +5,7 @@ import json
 import os
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -69,12 +69,20 @@ def create(path: Path, layout: Hdf5Format | None = None) -> Iterator[h5py.File]:
                 raise OSError(raw.errno, os.strerror(raw.errno), path.name)
 
 
+def open_any(path: Path) -> h5py.File:
+    """Open `path` for reading, as a user's own `h5py.File(path)` does: one process cannot have it open in two ways."""
+    try:
+        return h5py.File(path, "r")
+    except OSError:  # the file system has no locks, or the file is already open without one
+        return h5py.File(path, "r", locking=False)
+
+
 def open_checked(path: Path, layout: Hdf5Format) -> h5py.File:
     """Open `path` for reading, refusing another format, a newer version or a damaged file."""
     if not path.is_file():
         raise InputError(f"{path}: no such file.")
-    with damage_reported(path):
-        file = h5py.File(path, "r", locking=False)
+    with damage_reported(path), ExitStack() as refused:
+        file = refused.enter_context(open_any(path))
         if file.attrs.get("format") != layout.name.encode():
             raise InputError(f"{path} is not a {layout.name} file.")
         version = int(file.attrs["format_version"])
@@ -84,6 +92,7 @@ def open_checked(path: Path, layout: Hdf5Format) -> h5py.File:
                 "Upgrade torchdemeter."
             )
         _check_datasets(file, layout)
+        refused.pop_all()
     return file
 
 
@@ -94,6 +103,8 @@ def damage_reported(path: Path | str) -> Iterator[None]:
         yield
     except InputError:
         raise
+    except PermissionError as error:
+        raise InputError(f"{path} cannot be read (Permission denied).") from error
     except (OSError, KeyError, RuntimeError, TypeError, ValueError) as error:
         raise InputError(f"{path} is damaged or is not HDF5 ({error}). Restore it or make it again.") from error
 

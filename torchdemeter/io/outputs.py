@@ -4,6 +4,7 @@ import errno
 import os
 import re
 import shutil
+import uuid
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -40,12 +41,12 @@ class Output:
         self.written: list[Path] = []
         self._staging = self.folder / _staging_name(self.names[0])
         self._claim: Claim | None = None
+        self._seen: list[tuple[int, int, int] | None] | None = None
         with self.held():
             for other in self.folder.glob(".partial-*"):
                 if other != self._staging:
                     _clear_if_abandoned(other)
             self._check(self.names)
-            self._seen = self._state()
 
     @classmethod
     def of_file(cls, path: str | PathLike[str], *, overwrite: bool, inputs: Iterable[object] = ()) -> "Output":
@@ -83,16 +84,19 @@ class Output:
                     raise
                 raise InputError(f"{self.folder} cannot be written ({error.strerror}). Choose another --out.") from None
             _recover(self._staging, claim)
+            if self._seen not in (None, self._state()):
+                raise self._taken()
             self._claim = claim
-            stack.callback(setattr, self, "_claim", None)
-            yield claim
+            try:
+                yield claim
+            finally:
+                self._claim, self._seen = None, self._state()
 
     @contextmanager
     def writing(self, *, keep: Iterable[str] = ()) -> Iterator[Path]:
         """Yield an empty folder, whose files replace the earlier ones once all are whole. `keep` are not removed."""
         with self.held() as claim:
-            self._check_alone(claim)
-            work = self._staging / claim.token
+            work = self._staging / uuid.uuid4().hex[:8]
             try:
                 (work / "new").mkdir(parents=True)
                 try:
@@ -101,17 +105,18 @@ class Output:
                     for name in names:
                         with (work / "new" / name).open("r+b") as file:
                             os.fsync(file.fileno())
-                except OSError:
-                    self._check_alone(claim)  # a job that takes the claim also takes these files away
-                    raise
-                self._check_alone(claim)
+                except (OSError, InputError):
+                    if claim.is_held():  # or else the job that took the claim has taken these files away
+                        raise
+                if not claim.is_held():
+                    raise self._taken()
                 self._check(names)
                 retired = set(self.names) - set(keep) if self.paths[0].exists() else set()
                 earlier = [name for name in dict.fromkeys([*self.names, *names]) if name in retired or name in names]
                 self._swap(work, [name for name in earlier if os.path.lexists(self.folder / name)], names)
             finally:
                 _settle(work)
-            self.written, self._seen = [self.folder / name for name in earlier if name in names], self._state()
+            self.written = [self.folder / name for name in earlier if name in names]
 
     def _swap(self, work: Path, earlier: list[str], names: list[str]) -> None:
         """All earlier files leave before a new one comes. If one cannot, as when open on Windows, all stay."""
@@ -135,9 +140,8 @@ class Output:
             where = self.folder if self.folder.name else self.folder.resolve()
             raise InputError(f"{where} already has {', '.join(taken)}. Give --overwrite, or choose another --out.")
 
-    def _check_alone(self, claim: Claim) -> None:
-        if not claim.is_held() or self._state() != self._seen:
-            raise InputError(f"Another job took {self.paths[0]} while this one ran. Choose another --out.")
+    def _taken(self) -> InputError:
+        return InputError(f"Another job took {self.paths[0]} while this one ran. Choose another --out.")
 
     def _state(self) -> list[tuple[int, int, int] | None]:
         found = [path.stat() if path.exists() else None for path in self.paths]
@@ -170,7 +174,7 @@ def _staging_name(first: str) -> str:
 def _missing_folders(folder: Path) -> list[Path]:
     chain = [folder, *folder.parents]
     nearest = next(place for place, path in enumerate(chain) if path.exists())
-    if chain[nearest].exists() and not chain[nearest].is_dir():
+    if not chain[nearest].is_dir():
         raise InputError(f"{chain[nearest]} is a file, where a folder is needed. Choose another --out.")
     return chain[:nearest]
 

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import h5py
 
 from torchdemeter.errors import InputError
-from torchdemeter.io.hdf5 import damage_reported
+from torchdemeter.io.hdf5 import damage_reported, open_any
 from torchdemeter.io.outputs import Output
 from torchdemeter.io.words import one_or_many
 from torchdemeter.reporting import figures
@@ -18,7 +18,7 @@ from torchdemeter.reporting.plates import contents as of_plates
 from torchdemeter.reporting.rendering import render
 from torchdemeter.results import contrasts, plate_hits
 from torchdemeter.results.contrasts import Contrasts
-from torchdemeter.results.locations import CHECKPOINT_NAME, REPORT_NAME, RESULTS_NAME, find_results
+from torchdemeter.results.locations import REPORT_NAME, RESULTS_NAME, find_results, is_unfinished
 from torchdemeter.results.plate_hits import PlateHits
 from torchdemeter.results.reader import Results
 from torchdemeter.workflows.options import command
@@ -89,7 +89,7 @@ def _find(path: Path) -> Path:
     found = [path] if path.is_file() else [path / name for name in _FILES if (path / name).is_file()]
     if len(found) > 1:
         raise InputError(f"{path} has {' and '.join(file.name for file in found)}. Give the path of one.")
-    if not found and not (path / CHECKPOINT_NAME).is_file():
+    if not found and not is_unfinished(path):
         cause = f"this folder has none of {', '.join(_FILES)}" if path.is_dir() else "no such file or folder"
         raise InputError(f"{path}: {cause}. Give the folder that fit, contrast or plates wrote.")
     return found[0] if found else find_results(path)
@@ -98,7 +98,7 @@ def _find(path: Path) -> Path:
 def _load(path: Path) -> Reported:
     if not h5py.is_hdf5(path):
         raise InputError(f"{path} is not an HDF5 file. Give the folder that fit, contrast or plates wrote.")
-    with damage_reported(path), h5py.File(path, "r", locking=False) as file:
+    with damage_reported(path), open_any(path) as file:
         kind = file.attrs.get("format")
     if kind == contrasts.CONTRASTS.name.encode():
         return contrasts.load_contrast(path)

@@ -27,7 +27,7 @@ from torchdemeter.workflows.options import Preset, command
 if TYPE_CHECKING:
     import torch
 
-    from torchdemeter.workflows.fit.supervision import Epoch
+    from torchdemeter.workflows.fit.job import Epoch
 
 
 @command

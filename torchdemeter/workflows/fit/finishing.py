@@ -1,7 +1,7 @@
 """From a trained fit to the files of its run."""
 
-from collections.abc import Iterator
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -9,26 +9,30 @@ from typing import Any
 import numpy as np
 
 from torchdemeter import __version__
-from torchdemeter.io.outputs import Output
 from torchdemeter.io.records import Record
 from torchdemeter.models.demeter.inference.training import Training
 from torchdemeter.models.demeter.posterior.estimates import Estimates
 from torchdemeter.models.demeter.state import save_checkpoint
 from torchdemeter.results.hits import write_hits
-from torchdemeter.results.locations import CHECKPOINT_NAME, RESULTS_NAME, RUN_FILES
+from torchdemeter.results.locations import CHECKPOINT_NAME, RESULTS_NAME
 from torchdemeter.results.reader import Results
 from torchdemeter.results.scaling import Scale
 from torchdemeter.results.store import write_results
 from torchdemeter.workflows.fit.scales import fit_scales
-from torchdemeter.workflows.fit.supervision import Supervisor
 from torchdemeter.workflows.report import report
 
 FEW_GENES = 200
 
 
-def write_run(folder: Path, supervisor: Supervisor, record: Record, reference: Results | None) -> None:
-    """Every rank calls this. The files appear together, once all are whole."""
-    training = supervisor.training
+def write_run(
+    writing: AbstractContextManager[Path],
+    training: Training,
+    identity: dict[str, Any],
+    record: Record,
+    reference: Results | None,
+    between_blocks: Callable[[], None] = lambda: None,
+) -> None:
+    """Every rank calls this. `writing` yields the staging folder of an `Output`."""
     screens, controls, ranks = training.screens, training.controls, training.ranks
     estimates = Estimates(training)
     terms = estimates.terms()
@@ -36,13 +40,13 @@ def write_run(folder: Path, supervisor: Supervisor, record: Record, reference: R
 
     def blocks() -> Iterator[dict[str, np.ndarray]]:
         for block in estimates.matrices(true_scale.invert(training.settings.threshold)):
-            supervisor.check()
+            between_blocks()
             yield block
 
-    with Output(folder, RUN_FILES, overwrite=True).writing() if ranks.writes else nullcontext(folder) as staging:
+    with writing as staging:
         if ranks.writes:
             whole = _whole_record(training, record, terms, scale)
-            whole |= {"identity": supervisor.identity, "units": scale.units, "threshold_scale": asdict(true_scale)}
+            whole |= {"identity": identity, "units": scale.units, "threshold_scale": asdict(true_scale)}
             write_results(
                 staging / RESULTS_NAME,
                 screens=screens, controls=controls, terms=terms, scale=scale, blocks=blocks(), record=whole,
@@ -52,7 +56,7 @@ def write_run(folder: Path, supervisor: Supervisor, record: Record, reference: R
         else:
             for _ in blocks():
                 pass
-        save_checkpoint(staging / CHECKPOINT_NAME, training, supervisor.identity)
+        save_checkpoint(staging / CHECKPOINT_NAME, training, identity)
     ranks.heard([0], training.blocks.device)
 
 

@@ -1,8 +1,10 @@
-"""Whether a folder is free for a fit, holds that same fit, or holds something that must not be lost."""
+"""The folder of a fit: whether it is free, holds that same fit, or holds something that must not be lost."""
 
 import hashlib
 import json
-from collections.abc import Iterable
+import os
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, Literal
@@ -11,16 +13,18 @@ import numpy as np
 
 from torchdemeter.assays.screens.batches import Screens
 from torchdemeter.assays.screens.digests import values_digest
-from torchdemeter.errors import InputError
+from torchdemeter.errors import InputError, Interrupted
 from torchdemeter.io.outputs import Output
 from torchdemeter.io.records import some
 from torchdemeter.library.controls import Controls
 from torchdemeter.models.demeter.presets import Settings
 from torchdemeter.results.checkpoints import read_header
-from torchdemeter.results.locations import CHECKPOINT_NAME, RESULTS_NAME, RUN_FILES
+from torchdemeter.results.locations import CHECKPOINT_NAME, REPLACED_NAME, RESULTS_NAME, RUN_FILES
 from torchdemeter.results.reader import Results
 
 Identity = dict[str, Any]
+Plan = Literal["start", "resume", "finished"]
+Exchange = Callable[[list[int]], np.ndarray]  # one rank's numbers, for all ranks' as [ranks, numbers]
 
 
 def fit_identity(
@@ -41,37 +45,131 @@ def fingerprint(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True, default=np.ndarray.tolist).encode()).hexdigest()
 
 
-def claim_run(
-    folder: Path, identity: Identity, *, overwrite: bool, own: Iterable[Path] = ()
-) -> Literal["start", "resume", "finished"]:
-    """Decide what to do in `folder`, and change nothing. `own` are other files that this fit writes."""
-    Output(folder, RUN_FILES, overwrite=True)
-    checkpoint = results = None
-    progress: dict[str, Any] = {}
-    try:
-        if (folder / CHECKPOINT_NAME).exists():
-            checkpoint, progress = read_header(folder / CHECKPOINT_NAME)
-        if (folder / RESULTS_NAME).exists():
-            with Results(folder) as finished:
-                results = finished.record.get("identity", {})
-    except InputError as error:
-        if not overwrite:
-            raise InputError(f"{error} To fit anew in {folder}, add --overwrite.") from error
-    if results == identity and not overwrite:
-        return "finished"
-    # Old results beside this fit's checkpoint mean that --overwrite was given when it began.
-    if checkpoint == identity and (results != identity or progress["stage"] != "done"):
-        return "resume"
-    if overwrite:
+class RunFolder:
+    """Every rank has one, and the rank that `writes` holds the folder for them all."""
+
+    def __init__(self, path: Path, identity: Identity, *, overwrite: bool, writes: bool = True) -> None:
+        self.path, self.identity, self.overwrite, self.writes = path, identity, overwrite, writes
+        self.replaced = path / REPLACED_NAME
+        self._output: Output | None = None
+
+    @contextmanager
+    def claimed(self, inputs: Iterable[object], exchange: Exchange) -> Iterator[Plan]:
+        """Yield what there is to do, and keep other jobs out meanwhile. A refusal reaches every rank."""
+        with ExitStack() as stack:
+            with _refusal_shared(exchange):
+                if self.writes:
+                    self._claim(stack, inputs)
+            with _refusal_shared(exchange):
+                plan = self._plan()
+            views = exchange([int(fingerprint([plan, self.identity])[:15], 16)])
+            if (views != views[0]).any():
+                raise InputError(f"The ranks differ in their inputs, their settings or what they see in {self.path}.")
+            if self._output:
+                stack.enter_context(self._replacing(plan))
+            yield plan
+
+    def writing(self) -> AbstractContextManager[Path]:
+        """The staging folder for a checkpoint, or for the finished run."""
+        return self._output.writing() if self._output else nullcontext(self.path)
+
+    def how_to_resume(self) -> str:
+        earlier = f" Until it finishes, the earlier run is kept in {self.replaced}." * self.replaced.is_dir()
+        return f"The fit is saved in {self.path / CHECKPOINT_NAME}. The same command resumes it.{earlier}"
+
+    def _claim(self, stack: ExitStack, inputs: Iterable[object]) -> None:
+        try:
+            output = Output(self.path, RUN_FILES, overwrite=True, inputs=inputs)
+            stack.enter_context(output.held())
+            self._output = output
+        except InputError as error:
+            with suppress(InputError, OSError):
+                if self._plan() == "finished":  # which needs no writing
+                    return
+            if int(os.environ.get("SLURM_STEP_NUM_TASKS", 1)) > 1 and "RANK" not in os.environ:
+                raise InputError(
+                    f"{error} Each task of srun is a fit of its own: torchrun makes them share one."
+                ) from None
+            raise
+
+    def _plan(self) -> Plan:
+        checkpoint = results = None
+        progress: dict[str, Any] = {}
+        try:
+            if (self.path / CHECKPOINT_NAME).exists():
+                checkpoint, progress = read_header(self.path / CHECKPOINT_NAME)
+            if (self.path / RESULTS_NAME).exists():
+                with Results(self.path) as finished:
+                    results = finished.record.get("identity", {})
+        except InputError as error:
+            if not self.overwrite:
+                raise InputError(f"{error} To fit anew in {self.path}, add --overwrite.") from error
+        if results == self.identity and not self.overwrite:
+            return "finished"
+        # Version 0.1.0 left the results that it was replacing beside its checkpoint.
+        if checkpoint == self.identity and (results != self.identity or progress["stage"] != "done"):
+            return "resume"
+        if self.overwrite:
+            return "start"
+        mend = "Choose another --out, or add --overwrite."
+        if (other := checkpoint if results is None else results) is not None:
+            differing = [name for name in self.identity | other if other.get(name) != self.identity.get(name)]
+            what = differing[0] if differing[0] == next(iter(self.identity)) else ", ".join(differing)
+            raise InputError(f"{self.path} holds a run that differs in its {what}. {mend}")
+        if found := _run_files(self.path):
+            raise InputError(f"{self.path} is not a run, and already has {some(found)}. {mend}")
         return "start"
-    if (other := checkpoint if results is None else results) is not None:
-        differing = [name for name in identity if other.get(name) != identity[name]]
-        what = differing[0] if differing[0] == next(iter(identity)) else ", ".join(differing)
-        raise InputError(f"{folder} holds a run that differs in its {what}. Choose another --out, or add --overwrite.")
-    spared = {path.resolve() for path in own}
-    found = [path.name for path in folder.glob("[!.]*") if path.resolve() not in spared]
-    if found:
-        raise InputError(
-            f"{folder} is not a run: it has {some(sorted(found))}. Choose another --out, or add --overwrite."
-        )
-    return "start"
+
+    @contextmanager
+    def _replacing(self, plan: Plan) -> Iterator[None]:
+        """The earlier run waits in a subfolder, where it is whole and cannot pass for this one.
+
+        It comes back if this fit fails before it has a checkpoint, and is removed once this fit is finished.
+        """
+        earlier = [name for name in _run_files(self.path) if plan == "start" or name != CHECKPOINT_NAME]
+        moved = []
+        try:
+            if plan != "finished" and earlier:
+                if RESULTS_NAME in earlier:
+                    self._remove_replaced()
+                self.replaced.mkdir(exist_ok=True)
+                # The checkpoint of an attempt that was given up does not displace a finished run's.
+                for name in [name for name in earlier if not (self.replaced / name).exists()]:
+                    moved.append((self.path / name).replace(self.replaced / name))
+            yield
+        except BaseException as error:
+            saved = plan == "resume" or bool(self._output and self._output.written)
+            if saved and not isinstance(error, Interrupted):
+                error.add_note(self.how_to_resume())
+            with suppress(OSError):
+                for path in () if saved else reversed(moved):
+                    if not (self.path / path.name).exists():
+                        path.replace(self.path / path.name)
+                self.replaced.rmdir()
+            raise
+        self._remove_replaced()
+
+    def _remove_replaced(self) -> None:
+        with suppress(OSError):
+            for name in _run_files(self.replaced):
+                (self.replaced / name).unlink()
+            self.replaced.rmdir()
+
+
+def _run_files(folder: Path) -> list[str]:
+    return [name for name in RUN_FILES if (folder / name).exists()]
+
+
+@contextmanager
+def _refusal_shared(exchange: Exchange) -> Iterator[None]:
+    """If any rank is refused, all end with its message, and none is left waiting."""
+    refusal = None
+    try:
+        yield
+    except InputError as error:
+        refusal = error
+    text = str(refusal or "").encode(errors="replace")
+    lengths = exchange([len(text)])[:, 0]
+    if lengths.any():
+        texts = exchange(list(text.ljust(lengths.max())))
+        raise refusal or InputError(bytes(texts[lengths.argmax()].tolist()).decode())
