@@ -13,7 +13,7 @@ GRID = "first\n,1,2,3,4,5,6\nA,1.5,2,3,4,5,6\nB,7,8,,10,11,12\n"
 
 def read(folder, text):
     (folder / "plate.csv").write_text(text, encoding="utf-8")
-    return read_grids(folder / "plate.csv", numbers=True)
+    return read_grids(folder / "plate.csv")
 
 
 @pytest.mark.parametrize(
@@ -23,7 +23,7 @@ def test_grid_is_read_however_it_was_saved(tmp_path, text):
     (grid,) = read(tmp_path, text)
     assert grid.titles == ("first", "plate")
     assert grid.wells[[0, 8]].tolist() == ["A1", "B3"]
-    np.testing.assert_array_equal(grid.cells, [1.5, 2, 3, 4, 5, 6, 7, 8, np.nan, 10, 11, 12])
+    assert "|".join(grid.cells).replace(",", ".") == "1.5|2|3|4|5|6|7|8||10|11|12"
 
 
 @pytest.mark.parametrize(
@@ -41,14 +41,35 @@ def test_blank_rows_and_what_plate_readers_add_change_nothing(tmp_path, text):
 
 def test_grids_may_lie_side_by_side_and_cover_part_of_a_plate(tmp_path):
     left, right = read(tmp_path, "x,1,2,3,4,5,6,,y,2,3,4,5,6,7\nB,1,1,1,1,1,1,,B,2,2,2,2,2,2\n")
-    assert (left.titles[0], right.titles[0], right.wells[0], right.cells.sum()) == ("x", "y", "B2", 12)
+    assert (left.titles[0], right.titles[0], right.wells[0], set(right.cells)) == ("x", "y", "B2", {"2"})
+
+
+def test_rows_without_a_letter_are_further_reads(tmp_path):
+    text = ",1,2,3,4,5,6\nA,1,1,1,1,1,1,live\n,2,2,2,2,2,2,dead\nE,3,3,3,3,3,3,live\n,4,4,4,4,4,4,dead\n"
+    live, dead = read(tmp_path, text)
+    assert (live.names, dead.names) == (("live",), ("dead",))
+    assert ("".join(live.cells), "".join(dead.cells)) == ("111111333333", "222222444444")
+    assert dead.wells[[0, 6]].tolist() == ["A1", "E1"]
+
+
+def test_a_whole_plate_needs_no_letters(tmp_path):
+    rows = "".join(f",{'' if row else 25}," + ",".join(f"{row}{c}" for c in range(6)) + "\n" for row in range(4))
+    (grid,) = read(tmp_path, f",Temperature,1,2,3,4,5,6\n{rows}~End\n")
+    assert dict(zip(grid.wells, grid.cells, strict=True))["D2"] == "31"
+
+
+def test_wells_may_run_across_with_a_row_for_each_read(tmp_path):
+    wells = ",".join(f"{letter}{column}" for letter in "AB" for column in range(1, 7))
+    early, late = read(tmp_path, f"Time,{wells}\n0:00{',1' * 12}\n0:30{',2' * 11},9\n")
+    assert (early.names[-1], late.names[-1], late.wells[-1], late.cells[-1]) == ("0:00", "0:30", "B6", "9")
 
 
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("11", "OVRFLW", "row 4, well B5: 'OVRFLW' is not a number"),
-        ("B,", "C,", "row 4: the grid's row letters are out of order"),
+        ("B,7,8,,", ",7,8,9,10,11,12\nB,7,8,,", "row 4 has no row letter"),
+        ("B,7,8,,", "lid on\nB,7,8,9,", "row 5: this grid has no row of column numbers"),
+        ("B,", "A,", "row 4: the grid's row letters are out of order"),
         (",6\nB,7,8,,10,11,12", ",6,7\nB,7,8,,10,11,12,13", "row 4 is longer than"),
         ("first", ",1,x,3,4,5,6\nA,1,1,1,1,1,1\nB,1,1,1,1,1,1", "row 2: this grid has no row of column numbers"),
         (",11,12", "", "row 4 is shorter than"),

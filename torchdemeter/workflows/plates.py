@@ -27,6 +27,7 @@ def plates(
     *,
     map: Source | None = None,
     flags: Source | None = None,
+    value: str | None = None,
     untreated: str | None = None,
     nuisance: str | Sequence[str] = (),
     positive: str | Sequence[str] = (),
@@ -56,6 +57,8 @@ def plates(
             these itself.
         map: Each well's reagent, gene and role, as a table or as grids, unless the table holds them.
         flags: Wells to leave out, by plate, well and optionally sample.
+        value: The read, grid or column that holds the readings, where a file has several: its name, part of its name,
+            or its number.
         untreated: The reference condition, where the names do not tell.
         nuisance: Columns of the design that are nuisance factors, beyond assay, replicate and batch.
         positive: The positive control's reagents, genes or roles, in place of those marked so.
@@ -87,7 +90,7 @@ def plates(
     output = None if out is None else PlateHits.output(out, (table, design, map, flags), overwrite=overwrite)
     record = Record()
     factors, positives, negatives = (one_or_many(names) for names in (nuisance, positive, negative))
-    how = Reading(map, flags, untreated, factors, positives, negatives, log, normalise)
+    how = Reading(map, flags, untreated, factors, positives, negatives, log, normalise, value)
     screen = read_screen(table, design, how, "regression" if preset == "paper" else "robust", record)
     result = score(screen, settings, baseline, float(fdr), record)
     result.record["settings"]["preset"] = preset

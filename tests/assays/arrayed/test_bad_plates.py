@@ -53,7 +53,7 @@ CASES = {
     "--nuisance-sd names 'day'": {"nuisance_sd": {"day": 0.1}},
     "matches no reading": {"flags": pd.DataFrame({"plate": ["P9"], "well": ["A1"]})},
     "--baseline best is not known": {"baseline": "best"},
-    "There is no prior": {"prior": "flat"},
+    "--prior flat is not known": {"prior": "flat"},
     "--fdr is 10": {"fdr": 10},
     "an SD above 0": {"effect_prior": (0, 0)},
     "Give a shape": {"noise_prior": (-1, 1)},

@@ -8,13 +8,13 @@ import pandas as pd
 
 from torchdemeter.assays.arrayed.formats import DESIGN, FACTORS
 from torchdemeter.errors import InputError
-from torchdemeter.io.grids import header_of
 from torchdemeter.io.records import Record, some
 from torchdemeter.io.schemas import Column, TableFormat
-from torchdemeter.io.tables import Source, read_table
+from torchdemeter.io.tables import Source, Table, read_table
 from torchdemeter.io.words import word
 
 MAX_SAMPLES = 96
+MAX_CONDITIONS = 24  # a column with more distinct values is some measure, or a label of wells
 _UNTREATED = {
     "untreated",
     "notreatment",
@@ -69,22 +69,23 @@ def with_factors(layout: TableFormat, nuisance: Sequence[str]) -> TableFormat:
     return replace(layout, columns=(*layout.columns, *extra))
 
 
-def check_one_condition(source: Source, name: str, layout: TableFormat) -> None:
+def check_one_condition(table: Table) -> None:
     """A table without a treatment column has one condition, unless some other column may hold the conditions."""
-    found, others = header_of(source, layout)
-    if not found & {"treatment", "channel"} and (unknown := [other for other in others if word(other) not in _REMARKS]):
+    if table.columns.keys() & {"treatment", "channel"}:
+        return
+    others = {name: cells for name, cells in table.others.items() if word(name) not in _REMARKS}
+    if unknown := [name for name, cells in others.items() if 1 < len(set(cells)) <= MAX_CONDITIONS]:
         raise InputError(
-            f"{name} has no column 'treatment', but has {some(unknown)}. Name the column of conditions 'treatment'; "
-            "for a screen with one condition, add that column with one value throughout."
+            f"{table.source} has no column 'treatment', but has {some(unknown)}. Name the column of conditions "
+            "'treatment'; for a screen with one condition, add that column with one value throughout."
         )
 
 
 def read_sheet(source: Source, nuisance: Sequence[str], record: Record) -> Sheet:
-    layout = with_factors(DESIGN, nuisance)
-    table = read_table(source, layout, name="the design")
+    table = read_table(source, with_factors(DESIGN, nuisance), name="the design")
     record.read(table.source, "design", table.sha256)
-    check_one_condition(source, table.source, layout)
-    unused = [name for name in header_of(source, layout)[1] if word(name) not in _REMARKS]
+    check_one_condition(table)
+    unused = [name for name in table.others if word(name) not in _REMARKS]
     record.note(f"Columns of {table.source} are not used; --nuisance names further factors.", unused)
     rows = pd.DataFrame(table.columns)
     for name, column in table.columns.items():

@@ -5,6 +5,10 @@ from dataclasses import replace
 from torchdemeter.io.schemas import Column, TableFormat
 
 
+class _WithOthers(TableFormat):
+    keeps_others = True  # one of them may hold the conditions
+
+
 def _optional(name: str, meaning: str, *aliases: str) -> Column:
     return Column(name, "text", meaning, required=False, aliases=aliases)
 
@@ -79,7 +83,7 @@ _FACTORS = (
 _CHANNEL = _optional("channel", "cellHTS2's channel, which is taken for the condition.")
 FACTORS = tuple(column.name for column in _FACTORS)
 
-DESIGN = TableFormat(
+DESIGN = _WithOthers(
     "plates-design",
     "One row for each sample; or, with `plate`, for each physical plate, whose name is in `sample`.",
     (
@@ -104,7 +108,7 @@ WIDE = TableFormat(
     (*_POSITION, _PLATE, *_CONTENTS, _FLAG),
     "a reading for each sample",
 )
-LONG = TableFormat(
+LONG = _WithOthers(
     "plates-long",
     "One row for each reading. Without a design, its own treatment and nuisance columns tell the samples apart.",
     (
@@ -135,12 +139,13 @@ LONG = TableFormat(
         _FLAG,
     ),
 )
-PLATE_LIST = TableFormat(
+PLATE_LIST = _WithOthers(
     "plates-list",
     "One row for each file of readings, as in cellHTS2's Platelist.txt.",
     (
         Column("filename", "text", "Relative to this list.", aliases=("file",)),
         _required(_PLATE),
+        _optional("read", "The read, grid or column to take from this file, in place of --value."),
         _SAMPLE,
         _TREATMENT,
         _CHANNEL,

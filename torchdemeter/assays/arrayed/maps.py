@@ -6,13 +6,14 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from torchdemeter.assays.arrayed.formats import CONFIGURATION, FLAGS, MAP
 from torchdemeter.assays.arrayed.wells import NAMES, describe, each, plate_name, role_of, well_numbers, wells_in
 from torchdemeter.errors import InputError
 from torchdemeter.io.grids import file_sha256, header_of, read_grids
 from torchdemeter.io.records import Record, some
-from torchdemeter.io.tables import Source, read_table
+from torchdemeter.io.tables import Source, checked_text, read_table
 
 CONTENTS = "reagent", "gene", "role"
 _NO_ID = "", "NA", "N/A", "#N/A", "NaN", "nan", "-"
@@ -141,7 +142,7 @@ def flagged_wells(readings: pd.DataFrame, sources: Sequence[Source], record: Rec
 
 def _read_map(source: Source, plates: set[str], record: Record) -> tuple[str, pd.DataFrame]:
     found, others = header_of(source, MAP)
-    if isinstance(source, pd.DataFrame) or "well" in found or not (grids := read_grids(Path(source), numbers=False)):
+    if isinstance(source, pd.DataFrame) or "well" in found or not (grids := read_grids(Path(source))):
         table = read_table(source, MAP, name="the map")
         record.read(table.source, "map", table.sha256)
         wells = pd.DataFrame(table.columns | {"well": wells_in(table), "row": table.rows})
@@ -153,12 +154,13 @@ def _read_map(source: Source, plates: set[str], record: Record) -> tuple[str, pd
     record.read(str(source), "map", file_sha256(Path(source)))
     parts = []
     for grid in grids:
-        numbers = well_numbers(grid.wells, lambda _, place=grid.place: place)  # type: ignore[misc]
+        numbers = well_numbers(grid.wells, grid.locate)
         titles = [
             plate_name(name) for title in grid.titles for name in (title, re.sub(r"(?i)^plate[ :_-]*", "", title))
         ]
         plate = next((title for title in titles if title in plates), titles[0] if titles else "")
-        parts.append(pd.DataFrame({"plate": plate, "well": numbers, "row": grid.rows, "reagent": grid.cells}))
+        reagents = checked_text(pa.array(grid.cells, pa.string()), grid.locate)
+        parts.append(pd.DataFrame({"plate": plate, "well": numbers, "row": grid.rows, "reagent": reagents}))
     wells = pd.concat(parts, ignore_index=True)
     return str(source), wells.drop(columns="plate") if len(grids) == len(plates) == 1 else wells
 

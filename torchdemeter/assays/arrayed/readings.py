@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from torchdemeter.assays.arrayed.design import Sheet, check_one_condition, sample_names, with_factors
+from torchdemeter.assays.arrayed.exports import Exports
 from torchdemeter.assays.arrayed.formats import FACTORS, LONG, PLATE_FILE, PLATE_LIST, WIDE
 from torchdemeter.assays.arrayed.wells import ONLY_PLATE, describe, each, plate_name, well_numbers, wells_in
 from torchdemeter.errors import InputError
@@ -19,6 +20,7 @@ from torchdemeter.io.grids import Grid, file_sha256, read_grids
 from torchdemeter.io.records import Record, some
 from torchdemeter.io.schemas import TableFormat
 from torchdemeter.io.tables import Source, Table, read_table
+from torchdemeter.io.words import counted
 
 MAX_READINGS = 5_000_000
 
@@ -46,66 +48,90 @@ def read_wide(source: Source, sheet: Sheet, record: Record, *, has_well: bool) -
     return pd.concat([wells.assign(sample=name, value=values) for name, values in samples], ignore_index=True)
 
 
-def read_long(source: Source, sheet: Sheet | None, nuisance: Sequence[str], record: Record) -> pd.DataFrame:
+def read_long(
+    source: Source, sheet: Sheet | None, nuisance: Sequence[str], exports: Exports, record: Record
+) -> pd.DataFrame:
     layout = with_factors(LONG, nuisance)
-    table = read_table(source, layout, name="the table")
+    table = exports.table(source, layout)
     record.read(table.source, "values", table.sha256)
     if sheet is None:
-        check_one_condition(source, table.source, layout)
+        check_one_condition(table)
     return _rows(table)
 
 
-def read_listed(path: Path, sheet: Sheet | None, nuisance: Sequence[str], record: Record) -> pd.DataFrame:
+def read_listed(
+    path: Path, sheet: Sheet | None, nuisance: Sequence[str], exports: Exports, record: Record
+) -> pd.DataFrame:
     """Read the files of a plate list."""
-    layout = with_factors(PLATE_LIST, nuisance)
-    listed = read_table(path, layout)
+    listed = read_table(path, with_factors(PLATE_LIST, nuisance))
     record.read(listed.source, "plate list", listed.sha256)
     if sheet is None:
-        check_one_condition(path, listed.source, layout)
-    files = pd.DataFrame(listed.columns)
-    if (twice := files["filename"].duplicated()).any():
-        raise InputError(f"{listed.place(twice.argmax())}: this file is listed twice. Give each plate its own file.")
+        check_one_condition(listed)
+    files = pd.DataFrame({"read": ""} | listed.columns)
     if "channel" in files and "treatment" not in files:
         files["treatment"] = each(plate_name, files["channel"])
     if (blank := files["plate"] == "").any():
         raise InputError(f"{listed.place(blank.argmax())}: the plate is missing. Fill it in.")
     if sheet is not None and files["filename"].isin(sheet.rows["sample"]).any():
         files["sample"] = files["filename"]
-    plates, count = [], 0
-    for number, name in enumerate(files["filename"]):
+    plates, rows, names, split, count = [], [], [], [], 0
+    for (name, read), numbers in files.groupby(["filename", "read"], sort=False).groups.items():
         file = path.parent / name.replace("\\", "/")
         if not file.is_file():
-            raise InputError(f"{listed.place(number)}: there is no file {file}. Correct the name, or remove the row.")
-        grids = read_grids(file, numbers=True)
-        if len(grids) > 1:
-            raise InputError(f"{file} has {len(grids)} grids, and a listed file is one plate. Split it.")
+            place = listed.place(numbers[0])
+            raise InputError(f"{place}: there is no file {file}. Correct the name, or remove the row.")
         record.read(str(file), "values", file_sha256(file))
-        plates.append(_grid_rows(grids[0]) if grids else _rows(read_table(file, PLATE_FILE)))
-        _check_count(count := count + len(plates[-1]), listed.source)
-    about = files.drop(columns="filename").iloc[np.repeat(np.arange(len(files)), [len(plate) for plate in plates])]
+        if grids := read_grids(file):
+            found = [_grid_rows(*plate) for plate in exports.plates(exports.without_layouts(grids), read)]
+        else:
+            found = [_rows(exports.table(file, PLATE_FILE, read))]
+        labels = files["plate"][numbers].tolist()
+        if len(numbers) == 1 < len(found):
+            labels = [f"{labels[0]}-{number + 1}" for number in range(len(found))]
+            split.append(f"{file}: {', '.join(labels)}")
+        elif len(numbers) != len(found):
+            raise InputError(
+                f"{listed.place(numbers[1])}: this file is listed {len(numbers)} times, and holds "
+                f"{counted(len(found), 'plate')}. Give each plate one row."
+            )
+        plates += found
+        names += labels
+        rows += np.resize(numbers, len(found)).tolist()
+        _check_count(count := count + sum(map(len, found)), listed.source)
+    record.note("Files hold several plates, which are numbered. To name them, list a file once for each.", split)
+    about = files.drop(columns=["filename", "read"]).iloc[rows].assign(plate=names)
+    about = about.iloc[np.repeat(np.arange(len(rows)), [len(plate) for plate in plates])]
     return pd.concat([pd.concat(plates, ignore_index=True), about.reset_index(drop=True)], axis=1)
 
 
-def titled_grids(path: Path, grids: list[Grid], sheet: Sheet, record: Record) -> pd.DataFrame:
+def titled_grids(path: Path, grids: list[Grid], sheet: Sheet, exports: Exports, record: Record) -> pd.DataFrame:
     """Each grid's title is a sample of the design, with the plate's name before or after it if there are several."""
     record.read(str(path), "values", file_sha256(path))
     _check_count(sum(len(grid.wells) for grid in grids), str(path))
     known = set(sheet.rows["sample"])
     names = "|".join(map(re.escape, sorted(known, key=len, reverse=True)))
     patterns = [rf"(?P<plate>.+?)[ _:,;/-]+(?P<sample>{names})", rf"(?P<sample>{names})[ _:,;/-]+(?P<plate>.+)"]
-    plates = []
-    for grid in grids:
+    by_plate: dict[tuple[str, str], list[Grid]] = {}
+    labels: dict[str, str] = {}
+    for grid in exports.without_layouts(grids):
         readings = (
             {"sample": title} if title in known else found and found.groupdict()
             for title in grid.titles
             for found in (re.fullmatch(pattern, title) for pattern in patterns)
         )
-        if not (labels := next(filter(None, readings), None)):
+        # A grid without such a title may be another read of the plate above it, if one is to be chosen.
+        if not (labels := next(filter(None, readings), labels if exports.value else {})):
             raise InputError(
                 f"{grid.place}, row {grid.rows[0] - 1}: this grid's title ({some(grid.titles[:2])}) names no sample of "
-                f"{sheet.source}. Put the plate and the sample above it, as in 'P1 {sheet.rows['sample'][0]}'."
+                f"{sheet.source}. Put the plate and the sample above it, as in 'P1 {sheet.rows['sample'][0]}'. "
+                "If it is another read of the plate above, choose one with --value."
             )
-        plates.append(_grid_rows(grid).assign(**{"plate": ONLY_PLATE} | labels))
+        by_plate.setdefault((labels.get("plate", ONLY_PLATE), labels["sample"]), []).append(grid)
+    plates = [
+        _grid_rows(*found).assign(plate=plate, sample=sample)
+        for (plate, sample), reads in by_plate.items()
+        for found in exports.plates(reads)
+    ]
     return pd.concat(plates, ignore_index=True)
 
 
@@ -181,6 +207,6 @@ def _rows(table: Table) -> pd.DataFrame:
     return pd.DataFrame(columns | {"source": table.source, "row": table.rows, "well": wells_in(table)})
 
 
-def _grid_rows(grid: Grid) -> pd.DataFrame:
+def _grid_rows(grid: Grid, values: np.ndarray) -> pd.DataFrame:
     wells = well_numbers(grid.wells, lambda index: f"{grid.place}, row {grid.rows[index]}")
-    return pd.DataFrame({"source": grid.place, "row": grid.rows, "well": wells, "value": grid.cells})
+    return pd.DataFrame({"source": grid.place, "row": grid.rows, "well": wells, "value": values})

@@ -10,7 +10,8 @@ import pandas as pd
 
 from torchdemeter.assays.arrayed import maps, readings
 from torchdemeter.assays.arrayed.design import Design, Sheet, make_design, read_sheet
-from torchdemeter.assays.arrayed.formats import LONG, MATRIX, PLATE_LIST
+from torchdemeter.assays.arrayed.exports import Exports
+from torchdemeter.assays.arrayed.formats import FACTORS, LONG, MATRIX, PLATE_LIST
 from torchdemeter.assays.arrayed.normalisation import Method, normalise, plate_quality
 from torchdemeter.assays.arrayed.wells import NAMES, describe
 from torchdemeter.errors import InputError
@@ -37,6 +38,7 @@ class Reading:
     negative: Sequence[str] = ()
     log: bool | None = None
     normalise: Method | None = None
+    value: str | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,25 +92,27 @@ def read_screen(table: Source, design: Source | None, how: Reading, default: Met
     by_column = (
         sheet is not None and sheet.rows["sample"].str.casefold().isin([name.casefold() for name in others]).any()
     )
+    exports = Exports(how.value)
     configuration, flags = None, [] if how.flags is None else [how.flags]
     if path and {"filename", "plate"} <= found and not has_wells:
-        rows = readings.read_listed(path, sheet, how.nuisance, record)
+        rows = readings.read_listed(path, sheet, how.nuisance, exports, record)
         configuration = _beside(path.parent, "plateconf*")
         flags += filter(None, [_beside(path.parent, "screenlog*")])
         if how.map is None:
             how = replace(how, map=_beside(path.parent, "geneids*") or _beside(path.parent, "annotation*"))
-    elif has_wells and "value" in found and not by_column:
-        rows = readings.read_long(table, sheet, how.nuisance, record)
+    elif has_wells and not by_column and (how.value or found & {"value", "sample", "treatment", *FACTORS}):
+        rows = readings.read_long(table, sheet, how.nuisance, exports, record)
     elif sheet is None:
         raise InputError(f"{path or 'The table'} needs a design, which says what its samples are. Give --design.")
     elif has_wells:
         rows = readings.read_wide(table, sheet, record, has_well="well" in found)
-    elif path and (grids := read_grids(path, numbers=True)):
-        rows = readings.titled_grids(path, grids, sheet, record)
+    elif path and (grids := read_grids(path)) and not sheet.rows["sample"].isin(grids[0].wells).all():
+        rows = readings.titled_grids(path, grids, sheet, exports, record)
     else:
         return _read_matrix(table, sheet, how, record)
 
     name = str(path or "the table")
+    exports.note(record)
     rows, sheet = readings.assign_samples(rows, sheet, how.nuisance, record)
     if how.map is not None:
         rows = maps.apply_map(rows, how.map, record)
