@@ -5,7 +5,8 @@ import pandas as pd
 import pytest
 
 import torchdemeter as td
-from torchdemeter.assays.counts.replicates import gini
+from torchdemeter.assays.counts.abundance import log_cpm, represented
+from torchdemeter.assays.counts.replicates import correlations, gini
 from torchdemeter.cli.main import main
 
 
@@ -50,6 +51,34 @@ def test_shared_plasmid_is_collapsed_filtered_and_subtracted():
     plasmid = logs[["p1", "p2", "p3"]].median(axis=1)
     assert_same(matrix.A, (logs[["a1", "a2", "a3"]].median(axis=1) - plasmid).mask(counts.index == "sh0"))
     assert_same(matrix.B, logs.b1 - logs.p3)
+
+
+@pytest.mark.parametrize("depth", [20, 100, 1000, 100_000])
+def test_uncloned_hairpins_are_blank_and_cloned_ones_kept_at_any_depth(depth):
+    counts, uncloned = counts_of("p a1 a2", size=1000, depth=depth), np.arange(1000) < 100
+    counts[uncloned] = np.random.default_rng(1).poisson(0.002 * depth, (100, 3))  # reads that strayed
+    counts.iloc[100:110, 1:] = 0  # lethal
+    design = sheet("sample,cell_line,reference p,, a1,A,p a2,A,p")
+    changes = td.lfc(counts, samples=design).batches[""].A.reindex(counts.index)
+    assert changes[uncloned].isna().all()
+    assert changes[~uncloned].notna().mean() > 0.99
+    assert changes[100:110].median() < -1
+
+
+def test_floor_is_the_papers_at_its_depth_and_spares_ordinary_hairpins_of_a_larger_library():
+    for size, papers in ((98_000, True), (500_000, False)):
+        reads = np.round(np.random.default_rng(0).lognormal(5.5, 0.9, size))
+        level = log_cpm(reads[None])[0]
+        assert np.array_equal(represented(reads, level), level >= 1 if papers else reads >= reads.mean() / 5)
+
+
+def test_correlations_are_pandas_and_many_replicates_are_compared_with_some():
+    rng = np.random.default_rng(0)
+    values = np.where(rng.random((120, 12)) < 0.4, np.nan, rng.normal(9, 1, (120, 12)))
+    expected = pd.DataFrame(values.T).corr(min_periods=3).to_numpy(copy=True)
+    np.fill_diagonal(expected, np.nan)
+    assert_same(correlations(values[:50]), expected[:50, :50])
+    assert_same(correlations(values), expected[:, ::3])
 
 
 def test_day_zero_is_matched_by_line_and_replicate_and_conditions_stay_apart():

@@ -1,7 +1,6 @@
 """The folder that `lfc` writes."""
 
 import json
-import re
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -11,6 +10,7 @@ from typing import Any
 
 import pandas as pd
 
+from torchdemeter.assays.counts.quality import QUALITY_FOLDER, batch_file
 from torchdemeter.errors import InputError
 from torchdemeter.io.csv_output import write_csv
 from torchdemeter.io.outputs import Output
@@ -52,17 +52,12 @@ class Processed(Tables):
         if len({name.casefold() for name in tables}) < len(self.batches):
             raise InputError(f"Two batches would share a file name: {', '.join(self.batches)}. Rename one.")
         tables |= {f"quality/{batch_file(name, 'log_cpm')}": logs.reset_index() for name, logs in self.log_cpm.items()}
-        tables |= {f"quality/{name}.csv": table for name, table in self.tables().items()}
+        tables |= {f"{QUALITY_FOLDER}/{name}.csv": table for name, table in self.tables().items()}
         if self.targets is not None:
             tables[TARGETS_FILE] = self.targets
         for name, table in tables.items():
             write_csv(folder / name, table, index=False)
         (folder / self.RECORD_FILE).write_text(json.dumps({**self.record, "files": list(tables)}, indent=1))
-
-
-def batch_file(batch: str, stem: str = "lfc") -> str:
-    safe = re.sub(r"[^\w.+-]+", "_", batch)[:50]
-    return f"{stem}_{safe}.csv" if batch else f"{stem}.csv"
 
 
 def _earlier_files(folder: Path) -> list[str]:

@@ -1,7 +1,6 @@
 """From FASTQ files to a table of counts."""
 
 import os
-import re
 import threading
 from collections import Counter
 from collections.abc import Iterable
@@ -15,11 +14,12 @@ import numpy as np
 import pandas as pd
 from tqdm import tqdm
 
+from torchdemeter.assays.counts.quality import attach
 from torchdemeter.assays.counts.table import COUNTS
 from torchdemeter.assays.reads.fastq import read_fastq
 from torchdemeter.assays.reads.lanes import Lane, find_lanes
 from torchdemeter.assays.reads.matching import Matcher, Tally
-from torchdemeter.assays.reads.summary import MAPPING_SUMMARY, N_UNMAPPED, UNMAPPED_READS, lane_summary
+from torchdemeter.assays.reads.summary import MAPPING_SUMMARY, N_UNMAPPED, UNMAPPED_READS, beside_counts, lane_summary
 from torchdemeter.assays.samples import SampleSheet, read_sample_sheet
 from torchdemeter.errors import InputError
 from torchdemeter.io.csv_output import table_of, write_csv
@@ -50,8 +50,7 @@ class ReadCounts(Tables):
     def output(cls, out: str | os.PathLike[str], inputs: Iterable[object] = (), *, overwrite: bool) -> Output:
         """`out` is the file of the counts, and the other tables go beside it."""
         path = Path(out)
-        stem = re.sub(r"\.(csv|tsv|txt)(\.gz)?$", "", path.name)
-        names = [path.name if name == "counts" else f"{stem}.{name}.csv" for name in cls.TABLES]
+        names = [path.name if name == "counts" else beside_counts(path, name).name for name in cls.TABLES]
         return Output(path.parent, names, overwrite=overwrite, inputs=inputs)
 
     def save_to(self, output: Output, **options: Any) -> list[Path]:
@@ -112,6 +111,7 @@ def count(
     )
     record.note("Files with almost no mapped reads add little.", summary.file[~(summary.mapping_rate >= min_mapped)])
     result = ReadCounts(pd.concat([reagents, counts], axis=1), summary, unmapped, record.as_json())
+    attach(result.counts, summary=summary)
     if output:
         result.save_to(output)
     return result

@@ -6,15 +6,15 @@ import numpy as np
 import pandas as pd
 
 from torchdemeter.assays.counts.abundance import (
-    MIN_PLASMID_LOG_CPM,
     MIN_PLASMID_READS,
     Hairpins,
     batch_abundance,
     replicate_changes,
 )
+from torchdemeter.assays.counts.likeness import SWAPS
+from torchdemeter.assays.counts.quality import attach, mapped_shares
 from torchdemeter.assays.counts.references import BatchDesign, design_batches
 from torchdemeter.assays.counts.replicates import SAMPLE_QUALITY, SCREEN_QUALITY, BatchQuality
-from torchdemeter.assays.counts.swaps import SWAPS, likely_swaps
 from torchdemeter.assays.counts.table import Counts, Values, read_counts
 from torchdemeter.assays.samples import read_sample_sheet
 from torchdemeter.errors import InputError
@@ -54,7 +54,8 @@ def lfc(
         samples: The sample sheet, which gives each sample's cell line, batch and reference.
         library: The sequences and genes of the table's reagents, if it has none.
         values: What the numbers are, where that is not plain.
-        min_reference: Blank a fold change whose reference is lower. By default 1 log-CPM, and nothing for intensities.
+        min_reference: Blank a fold change whose reference has a lower log-CPM or intensity. By default, one whose
+            reference has too few reads.
         min_plasmid_reads: A plasmid sample with fewer reads is replaced, if its batch has one with as many.
         log_cpm: Also keep each sample's log-CPM.
         out: The folder for the fold changes, their targets and the quality tables.
@@ -66,7 +67,7 @@ def lfc(
     labels, targets = _labels_and_targets(table, library, record)
     hairpins, logs = Hairpins(labels), table.kind == "log"
     record.note("Rows with the same sequence are merged by their median.", hairpins.repeated)
-    floor = min_reference if min_reference is not None else -np.inf if logs else MIN_PLASMID_LOG_CPM
+    mapped = mapped_shares(counts, table)
     column = {name: i for i, name in enumerate(table.samples)}
     matrices, normalised, sample_rows, screen_rows, swap_rows = {}, {}, [], [], []
     for design in designs:
@@ -74,15 +75,17 @@ def lfc(
         own = table.values if names == list(column) else table.values[[column[name] for name in names]]
         batch = batch_abundance(design, own, logs, min_plasmid_reads, record)
         quality, screens = BatchQuality(batch), {}
-        for screen, changes in replicate_changes(batch, floor):
+        for screen, changes in replicate_changes(batch, min_reference):
             quality.add(screen, changes)
             screens[screen] = hairpins.collapse(changes).astype(np.float32)
         matrices[design.name] = _matrix(screens, hairpins, design, record)
         if log_cpm and not logs:
             normalised[design.name] = pd.DataFrame(batch.logs.T, pd.Index(table.reagents, name="reagent"), names)
-        sample_rows += list(quality.samples())
+        own_samples, own_swaps = list(quality.samples(mapped)), list(quality.swaps())
+        attach(matrices[design.name], samples=table_of(SAMPLE_QUALITY, own_samples), swaps=table_of(SWAPS, own_swaps))
+        sample_rows += own_samples
         screen_rows += quality.screens
-        swap_rows += list(likely_swaps(batch))
+        swap_rows += own_swaps
     swaps = table_of(SWAPS, swap_rows)
     record.note("Samples that look more like another screen than their own are used as labelled.", swaps["sample"])
     tables = table_of(SAMPLE_QUALITY, sample_rows), table_of(SCREEN_QUALITY, screen_rows), swaps
@@ -118,11 +121,12 @@ def _shallow_samples(table: Counts, designs: list[BatchDesign], min_plasmid_read
         for sample in design.samples:
             seen |= counts[sample.name] > 0
         replaceable = any(np.nansum(counts[sample.name]) >= min_plasmid_reads for sample in design.plasmids)
+        plasmids = set(design.plasmids)
         found += [
             f"{sample.place}: {sample.name!r} has only {reads:,.0f} reads for {seen.sum():,} reagents. Exclude it."
             for sample in design.samples
             if (reads := np.nansum(counts[sample.name])) < MIN_READS_PER_REAGENT * seen.sum()
-            and not (replaceable and sample in design.plasmids)
+            and not (replaceable and sample in plasmids)
         ]
     return found
 
@@ -157,7 +161,7 @@ def _matrix(screens: dict[str, np.ndarray], hairpins: Hairpins, design: BatchDes
     if empty := [design.screens[name][0].sample for name, filled in present.any().items() if not filled]:
         raise Problems(
             f"{sample.place}: {sample.name!r} has no value for any reagent that its reference has enough of. "
-            "Check its reference, or lower --min-reference."
+            "Check its reference, or set a lower --min-reference."
             for sample in empty
         ).error()
     kept, batch = present.any(axis=1), f" of {design.name}" if design.name else ""

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from torchdemeter.assays.counts.references import BatchDesign
+from torchdemeter.assays.counts.references import BatchDesign, by_references
 from torchdemeter.assays.samples import Sample
 from torchdemeter.io.records import Record
 
@@ -15,6 +15,7 @@ PRIOR_COUNT = 10.0
 MIN_PLASMID_LOG_CPM = 1.0
 MIN_PLASMID_READS = 20e6
 _FOREIGN_SHARE = 0.1  # a plasmid with more of its reads outside the virtual library is another pool
+_UNCLONED, _SCARCE, _LOW = 0.01, 0.1, 0.2  # shares of the mean reagent's reads
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,10 +25,11 @@ class Abundance:
     design: BatchDesign
     position: dict[Sample, int]
     counts: np.ndarray | None  # as given
+    reads: np.ndarray | None  # the same, with the virtual library for poor plasmids
     logs: np.ndarray  # log-CPM, or log intensities; NaN is missing
 
-    def of(self, samples: Sequence[Sample]) -> np.ndarray:
-        return self.logs[[self.position[sample] for sample in samples]]
+    def rows(self, samples: Sequence[Sample]) -> list[int]:
+        return [self.position[sample] for sample in samples]
 
 
 def log_cpm(counts: np.ndarray) -> np.ndarray:
@@ -57,7 +59,7 @@ def batch_abundance(
 ) -> Abundance:
     position = {sample: i for i, sample in enumerate(design.samples)}
     if logs:
-        return Abundance(design, position, None, values)
+        return Abundance(design, position, None, None, values)
     counts, totals = values, np.nansum(values, axis=1)
     poor = [position[sample] for sample in design.plasmids if totals[position[sample]] < min_plasmid_reads]
     if poor and (good := [position[sample] for sample in design.plasmids if position[sample] not in poor]):
@@ -70,24 +72,46 @@ def batch_abundance(
         )
     abundance = log_cpm(counts)
     abundance[:, ~(counts > 0).any(axis=0)] = np.nan  # of another pool: the prior alone would read as no effect
-    return Abundance(design, position, values, abundance)
+    return Abundance(design, position, values, counts, abundance)
 
 
-def replicate_changes(batch: Abundance, floor: float) -> Iterator[tuple[str, np.ndarray]]:
-    """Each screen's name and [replicates, reagents] fold changes, blank where the reference is under `floor`."""
-    mean_start = _mean(batch.of(batch.design.starts)) if batch.counts is None else np.nan
+def represented(reads: np.ndarray, level: np.ndarray) -> np.ndarray:
+    """Which reagents a reference has enough of to show a loss, from their reads and their log-CPM.
+
+    The paper's floor in CPM suits its own depth and library. With fewer reads the prior count alone passes it, and in
+    a larger library ordinary hairpins do not, so each bound is also tied to the mean reagent.
+    """
+    mean = _mean(reads[~np.isnan(level)])
+    fewest = np.clip(PRIOR_COUNT, _UNCLONED * mean, _SCARCE * mean)
+    return (reads >= fewest) & ((level >= MIN_PLASMID_LOG_CPM) | (reads >= _LOW * mean))
+
+
+def replicate_changes(batch: Abundance, floor: float | None) -> Iterator[tuple[str, np.ndarray]]:
+    """Each screen's name and [replicates, reagents] fold changes.
+
+    They are blank where the reference is under `floor`, or with none, where its reads are too few.
+    """
+    starts = set(batch.design.starts)
+    mean_start = _mean(batch.logs[batch.rows(batch.design.starts)]) if batch.reads is None else np.nan
+
+    def baseline(references: tuple[Sample, ...]) -> np.ndarray:
+        rows = batch.rows(references)
+        level = median(batch.logs[rows]) if references else np.full(batch.logs.shape[1], np.nan)
+        if starts.issuperset(references):
+            level = np.where(np.isnan(level), mean_start, level)
+        if floor is not None:
+            return np.where(level >= floor, level, np.nan)
+        return level if batch.reads is None else np.where(represented(median(batch.reads[rows]), level), level, np.nan)
+
     known: dict[tuple[Sample, ...], np.ndarray] = {}
     for name, replicates in batch.design.screens.items():
-        baselines = {}
-        for references in {replicate.references for replicate in replicates}:
-            if references not in known:
-                level = median(batch.of(references)) if references else np.full(batch.logs.shape[1], np.nan)
-                if not set(references) - set(batch.design.starts):
-                    level = np.where(np.isnan(level), mean_start, level)
-                known[references] = np.where(level >= floor, level, np.nan)
-            baselines[references] = known[references]
+        changes, baselines = batch.logs[batch.rows([each.sample for each in replicates])], {}
+        for rows in by_references(replicates):
+            references = replicates[rows[0]].references
+            baselines[references] = known[references] if references in known else baseline(references)
+            changes[rows] -= baselines[references]
         known = baselines  # a shared plasmid is collapsed once, and matched references are not kept
-        yield name, np.stack([batch.logs[batch.position[each.sample]] - known[each.references] for each in replicates])
+        yield name, changes
 
 
 class Hairpins:

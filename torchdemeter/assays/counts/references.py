@@ -2,8 +2,9 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
+from functools import cached_property
 
-from torchdemeter.assays.samples import PLASMID, Sample, SampleSheet
+from torchdemeter.assays.samples import PLASMID, Sample, SampleSheet, grouped
 from torchdemeter.assays.screens.fold_changes import FOLD_CHANGES
 from torchdemeter.errors import InputError
 from torchdemeter.io.headers import is_reserved
@@ -26,6 +27,49 @@ class BatchDesign:
     plasmids: list[Sample]
     starts: list[Sample]  # the references that have none themselves: plasmid and day 0
     samples: list[Sample]  # all that are used, in the sheet's order
+
+
+def by_references(replicates: list[Replicate]) -> list[list[int]]:
+    """The positions of replicates, grouped by the tuple of references that they share."""
+    positions = defaultdict(list)
+    for i, replicate in enumerate(replicates):
+        positions[id(replicate.references)].append(i)
+    return list(positions.values())
+
+
+@dataclass(frozen=True, eq=False)
+class _References:
+    """What a sample's `reference` stands for. Its replicates share this, since it may be thousands of samples."""
+
+    samples: tuple[Sample, ...]
+
+    def matched(self, sample: Sample, logs: bool) -> tuple[Sample, ...]:
+        """Those of the same line and replicate, if the references are the line's own and are labelled."""
+        if not sample.replicate or self._paired_line != sample.cell_line:
+            return self.samples
+        paired = self._by_replicate.get(sample.replicate, ())
+        return paired if logs and self._conditions == {sample.reference} else paired or self.samples
+
+    @cached_property
+    def names(self) -> set[str]:
+        return {other.name for other in self.samples}
+
+    @cached_property
+    def _paired_line(self) -> str | None:
+        lines = {
+            other.cell_line if other.replicate and not PLASMID.fullmatch(other.condition) else None
+            for other in self.samples
+        }
+        return lines.pop() if len(lines) == 1 else None
+
+    @cached_property
+    def _by_replicate(self) -> dict[str, tuple[Sample, ...]]:
+        return {label: tuple(group) for label, group in grouped(self.samples, lambda other: other.replicate).items()}
+
+    @cached_property
+    def _conditions(self) -> set[str | None]:
+        """None stands for one that is not a start."""
+        return {other.condition if other.reference in ("", other.condition) else None for other in self.samples}
 
 
 def design_batches(sheet: SampleSheet, logs: bool, record: Record, problems: Problems) -> list[BatchDesign]:
@@ -53,22 +97,27 @@ def design_batches(sheet: SampleSheet, logs: bool, record: Record, problems: Pro
 
 def _replicates(sheet: SampleSheet, logs: bool, problems: Problems) -> tuple[list[Replicate], list[Sample]]:
     conditions = {name for each in (*sheet.samples, *sheet.excluded) for name in (each.condition, each.label)} - {""}
-    found: dict[Sample, tuple[Sample, ...]] = {}
+    found: dict[Sample, _References | None] = {}
+    known: dict[tuple[object, ...], _References] = {}
     for sample in sheet.samples:
+        key = sample.reference, sample.batch, sample.cell_line, sample.condition, sample.factors, sample.time
         try:
-            found[sample] = sheet.references(sample)
+            # A sample that is among its references has none. It does not speak for others with the same key.
+            if key not in known and (listed := sheet.references(sample)):
+                known[key] = _References(listed)
+            found[sample] = known[key] if key in known and sample.name not in known[key].names else None
         except InputError as error:
             if logs and sample.reference in conditions:
-                found[sample] = ()
+                found[sample] = None
             else:
                 problems.append(str(error))
-    referred = {reference for references in found.values() for reference in references}
+    referred = {reference for references in known.values() for reference in references.samples}
     named = {sample.reference for sample in sheet.samples}
     starting = ({sample.label for sample in referred if not found.get(sample)} | named) - {""}
     replicates, unused = [], []
     for sample, references in found.items():
         if references:
-            replicates.append(Replicate(sample, _matched(sample, references, logs)))
+            replicates.append(Replicate(sample, references.matched(sample, logs)))
         elif sample in referred:
             continue
         elif sample.label in starting or sample.is_start:
@@ -80,19 +129,6 @@ def _replicates(sheet: SampleSheet, logs: bool, problems: Problems) -> tuple[lis
         elif any(named) and len(found) == len(sheet.samples):  # a mistyped reference leaves the right one unused
             problems.append(f"{sample.place}: {sample.name!r} has no reference, and is not one. {_MEND}")
     return replicates, unused
-
-
-def _matched(sample: Sample, references: tuple[Sample, ...], logs: bool) -> tuple[Sample, ...]:
-    """Those of the same line and replicate, if the references are the line's own and are labelled."""
-    labelled = all(other.replicate and other.cell_line == sample.cell_line for other in references)
-    if not (labelled and sample.replicate) or any(PLASMID.fullmatch(other.condition) for other in references):
-        return references
-    paired = tuple(other for other in references if other.replicate == sample.replicate)
-    if logs and all(
-        other.condition == sample.reference and other.reference in ("", other.condition) for other in references
-    ):
-        return paired
-    return paired or references
 
 
 def _screen_names(samples: list[Sample], record: Record, problems: Problems) -> list[str]:
@@ -122,7 +158,7 @@ def _batch(
 ) -> BatchDesign:
     replicates = [replicate for screen in screens.values() for replicate in screen]
     ends = {replicate.sample for replicate in replicates}
-    references = {other for replicate in replicates for other in replicate.references}
+    references = {other for rows in by_references(replicates) for other in replicates[rows[0]].references}
     references |= {sample for sample in unused if sample.batch == name}
     samples = [sample for sample in sheet.samples if sample in ends or sample in references]
     starts = [sample for sample in samples if sample not in ends]

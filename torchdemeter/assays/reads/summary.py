@@ -1,5 +1,7 @@
 """What `count` reports beside the counts."""
 
+import re
+from pathlib import Path
 from typing import Any
 
 from torchdemeter.assays.reads.lanes import Lane
@@ -33,6 +35,11 @@ UNMAPPED_READS = TableFormat(
         Column("count", "integer", "How often it was seen; a lower bound past 200,000 different reads."),
     ),
 )
+
+
+def beside_counts(counts: Path, table: str) -> Path:
+    """Where `summary` or `unmapped` lies."""
+    return counts.parent / (re.sub(r"\.(csv|tsv|txt)(\.gz)?$", "", counts.name) + f".{table}.csv")
 
 
 def lane_summary(lane: Lane, tally: Tally) -> tuple[Any, ...]:

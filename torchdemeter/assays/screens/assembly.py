@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
+from torchdemeter.assays.counts.quality import find_sample_quality
 from torchdemeter.assays.screens.batches import Batch, Rows, Screens
 from torchdemeter.assays.screens.depletion import hairpin_depletion
 from torchdemeter.assays.screens.digests import screens_digest, values_digest
@@ -65,7 +66,8 @@ def assemble_screens(
                 f"Set --sequences to {CHOICES}."
             )
         record.note(f"The data contradict --sequences {kind}, which is used as given. {objection}", [kind])
-    return replace(screens, record=record.as_json())
+    quality = find_sample_quality(zip(matrices.values(), (part.lines for part in parts), strict=True))
+    return replace(screens, record=record.as_json() | ({"sample_quality": quality} if quality else {}))
 
 
 def library_of(hairpins: np.ndarray, targets: Targets, kind: str) -> Library:
