@@ -18,7 +18,7 @@ FAULTS = {
     "look like counts": lambda matrix: (300 * 2**matrix).round(),
     "counts, abundances or ratios": lambda matrix: matrix + 20,
     "column plasmid: 1644 is too large": lambda matrix: matrix.assign(plasmid=range(len(matrix))),
-    "row 5, column LINE002_TISSUE: -999 is too large": lambda matrix: with_cell(matrix, -999),
+    "no negative value": lambda matrix: with_cell(2**matrix, -99),
     "row 5, column LINE002_TISSUE: 'low' is not a number": lambda matrix: with_cell(matrix, "low"),
     "'A' is repeated": lambda matrix: matrix.set_axis(list("ABCDEFGA"), axis=1),
     "row 1647.* repeated from row 2 with a different": lambda matrix: pd.concat([matrix, matrix.iloc[:1] + 1]),

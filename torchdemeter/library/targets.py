@@ -116,6 +116,12 @@ class Targets:
         found = self.sequences_of(labels)
         return np.array([text if all(map(is_sequence, text.split(POOL_JOINER))) else "" for text in found], object)
 
+    def first_genes(self, labels: np.ndarray) -> np.ndarray:
+        """A number for the first of each reagent's genes in sorted order; -1 if it has none."""
+        place, first = pd.Index(labels).get_indexer(self.pairs.hairpin), np.full(len(labels), len(self.pairs))
+        np.minimum.at(first, place[place >= 0], pd.factorize(self.pairs.gene, sort=True)[0][place >= 0])
+        return np.where(first < len(self.pairs), first, -1)
+
     def with_pools(self, labels: np.ndarray) -> "Targets":
         """These targets, and those of the `labels` that join known reagents by "+". A pool has its members' genes."""
         joined = pd.unique(labels[~self.knows(labels) & (pool_sizes(labels) > 1)])

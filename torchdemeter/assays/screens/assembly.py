@@ -11,6 +11,7 @@ from torchdemeter.assays.screens.batches import Batch, Rows, Screens
 from torchdemeter.assays.screens.depletion import hairpin_depletion
 from torchdemeter.assays.screens.digests import screens_digest, values_digest
 from torchdemeter.assays.screens.fold_changes import read_fold_changes
+from torchdemeter.assays.screens.signs import Profile, check_files_agree, note_gains
 from torchdemeter.errors import InputError
 from torchdemeter.io.records import Record
 from torchdemeter.io.tables import Source
@@ -59,6 +60,12 @@ def assemble_screens(
     )
     digest = screens_digest(library, lines.to_numpy(), batches, [part.digest for part in parts])
     screens = Screens(library, lines.to_numpy(), batches, digest, record.as_json())
+    profiles = [
+        Profile(part.source, len(batch.lines), hairpin_depletion(screens, [batch]))
+        for part, batch in zip(parts, batches, strict=True)
+    ]
+    check_files_agree(profiles, library)
+    note_gains(profiles, record)
     if objection := _seed_objection(screens):
         if kind is None:
             raise InputError(

@@ -1,9 +1,11 @@
 """A quick look at how far each hairpin drops out, for checks that come before any fit."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 
-from torchdemeter.assays.screens.batches import Screens
+from torchdemeter.assays.screens.batches import Batch, Screens
 from torchdemeter.library.controls import Controls
 from torchdemeter.stats.separation import auc
 
@@ -11,10 +13,10 @@ _LINES_PER_BATCH = 32
 _SWAPPED_Z = 3.1  # chance gives this once in a thousand
 
 
-def hairpin_depletion(screens: Screens) -> np.ndarray:
+def hairpin_depletion(screens: Screens, batches: Sequence[Batch] | None = None) -> np.ndarray:
     """Each hairpin's mean centred fold change in a spread of lines; NaN where those do not measure it."""
     total, count = np.zeros((2, len(screens.library.hairpins)))
-    for batch in screens.batches:
+    for batch in batches or screens.batches:
         rows = np.linspace(0, len(batch.lines) - 1, min(len(batch.lines), _LINES_PER_BATCH)).astype(np.int64)
         for values in batch.values[rows]:
             present = ~np.isnan(values)

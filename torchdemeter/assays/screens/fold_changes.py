@@ -1,10 +1,14 @@
 """One batch's matrix of fold changes: read, checked, cleaned and sorted."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
+from torchdemeter.assays.screens.missing_codes import MAX_FOLD_CHANGE, find_codes, wild_limit
+from torchdemeter.assays.screens.repeated_values import pool_labels
+from torchdemeter.assays.screens.signs import check_lines_agree
 from torchdemeter.errors import InputError
 from torchdemeter.io.records import MAX_NOTE_ITEMS, Record, some
 from torchdemeter.io.schemas import Column, TableFormat
@@ -21,8 +25,8 @@ from torchdemeter.library.targets import (
     Targets,
 )
 
-MAX_FOLD_CHANGE = 100.0  # in log2, far beyond any sequencing depth
 _ENOUGH_VALUES = 50  # to be sure that some fold changes would differ, and that some would be negative
+_GIVE_FOLD_CHANGES = "Give log2 fold changes against the plasmid or the first day, as torchdemeter lfc makes them."
 _REMARKS = ("notes", "remarks", "comment", "comments")
 
 FOLD_CHANGES = TableFormat(
@@ -74,8 +78,7 @@ def read_fold_changes(source: Source, name: str, targets: Targets, kind: str | N
     record.note(f"Hairpins of {table.source} match the targets by their first 20 bases.", written[written != hairpins])
     targets = targets.with_pools(hairpins)
     _check_mapped(table, hairpins, targets)
-    _blank_infinite(table, hairpins, record)
-    _check_fold_changes(table)
+    _blank_unmeasured(table, hairpins, record)
     rows = _first_of_repeats(table, hairpins, record)
     promiscuous = pd.Index(hairpins[rows]).isin(targets.promiscuous)
     record.note(
@@ -87,7 +90,14 @@ def read_fold_changes(source: Source, name: str, targets: Targets, kind: str | N
     values = np.empty((len(columns), len(rows)), np.float32)
     for line, column in zip(values, columns, strict=True):
         line[:] = table.cells[column, rows]
-    return FoldChanges(table.source, table.cell_names[columns], hairpins[rows], values)
+    hairpins, lines = hairpins[rows], table.cell_names[columns]
+    labels = pool_labels(hairpins, values, targets, table.source)
+    if len(merged := hairpins[labels != hairpins]):
+        record.note(f"Reagents of one gene with equal values in {table.source} are one pool, and count once.", merged)
+        hairpins, first = np.unique(labels, return_index=True)
+        values = np.ascontiguousarray(values[:, first])
+    check_lines_agree(values, lines, table.source)
+    return FoldChanges(table.source, lines, hairpins, values)
 
 
 def _check_mapped(table: Table, hairpins: np.ndarray, targets: Targets) -> None:
@@ -99,33 +109,47 @@ def _check_mapped(table: Table, hairpins: np.ndarray, targets: Targets) -> None:
     targets.check_matched(hairpins, table.source)
 
 
-def _blank_infinite(table: Table, hairpins: np.ndarray, record: Record) -> None:
-    places: list[str] = []
-    count = 0
-    for line, values in zip(table.cell_names, table.cells, strict=True):
-        infinite = np.flatnonzero(np.isinf(values))
-        values[infinite] = np.nan
-        count += len(infinite)
-        places += [f"{hairpin} in {line}" for hairpin in hairpins[infinite[: MAX_NOTE_ITEMS - len(places)]]]
-    record.note(f"Infinite values in {table.source} are treated as missing.", places, count)
+def _blank_unmeasured(table: Table, hairpins: np.ndarray, record: Record) -> None:
+    def blank(what: str, chosen: Callable[[np.ndarray], np.ndarray]) -> None:
+        places: list[str] = []
+        count = 0
+        for line, values in zip(table.cell_names, table.cells, strict=True):
+            rows = np.flatnonzero(chosen(values))
+            values[rows] = np.nan
+            count += len(rows)
+            places += [f"{hairpin} in {line}" for hairpin in hairpins[rows[: MAX_NOTE_ITEMS - len(places)]]]
+        record.note(f"{what} in {table.source} are treated as missing.", places, count)
+
+    blank("Infinite values", np.isinf)
+    _check_some_negative(table)
+    _check_no_counts(table)
+    for code in find_codes(table.cells):
+        blank(f"Values of exactly {code:g}, which looks like a code,", code.__eq__)
+    limit = wild_limit(table.cells)
+    blank("Values far beyond all others, or too large for a log2 fold change,", lambda values: np.abs(values) > limit)
+    _check_some_negative(table)  # the only ones may have been codes
 
 
-def _check_fold_changes(table: Table) -> None:
-    low, high = np.fmin.reduce(table.cells, axis=1), np.fmax.reduce(table.cells, axis=1)
-    mend = "Give log2 fold changes against the plasmid or the first day, as torchdemeter lfc makes from counts."
-    too_large = np.fmax(-low, high) > MAX_FOLD_CHANGE
-    if not (low < 0).any() and (too_large.any() or np.count_nonzero(table.cells > 0) >= _ENOUGH_VALUES):
+def _check_some_negative(table: Table) -> None:
+    if (np.fmin.reduce(table.cells, axis=1) < 0).any():
+        return
+    high = np.fmax.reduce(table.cells, axis=None)
+    if high > MAX_FOLD_CHANGE or np.count_nonzero(table.cells > 0) >= _ENOUGH_VALUES:
         raise InputError(
-            f"{table.source} has no negative value, and goes up to {np.nanmax(high):g}: "
-            f"these look like counts, abundances or ratios, not log fold changes. {mend}"
+            f"{table.source} has no negative value, and goes up to {high:g}: "
+            f"these look like counts, abundances or ratios, not log fold changes. {_GIVE_FOLD_CHANGES}"
         )
-    if too_large.any():
-        column = int(too_large.argmax())
-        row = int(np.nanargmax(np.abs(table.cells[column])))
-        raise InputError(
-            f"{table.place(row, column)}: {table.cells[column, row]:g} is too large for a log2 fold change. "
-            f"It may be a count, or a code for a missing value, which should be NA. {mend}"
-        )
+
+
+def _check_no_counts(table: Table) -> None:
+    """Codes are a few numbers, and wild values are rare. Many different large ones are another kind of column."""
+    for column, values in enumerate(table.cells):
+        if len(np.unique(values[np.abs(values) > MAX_FOLD_CHANGE])) > max(2, 0.1 * len(values)):
+            row = int(np.nanargmax(np.abs(values)))
+            raise InputError(
+                f"{table.place(row, column)}: {values[row]:g} is too large for a log2 fold change, as is much of "
+                f"that column. It may hold counts. {_GIVE_FOLD_CHANGES}"
+            )
 
 
 def _first_of_repeats(table: Table, hairpins: np.ndarray, record: Record) -> np.ndarray:

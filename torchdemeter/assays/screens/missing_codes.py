@@ -1,0 +1,45 @@
+"""Numbers in a matrix of fold changes that are not measurements: codes for a missing value, and wild values."""
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+MAX_FOLD_CHANGE = 100.0  # in log2, far beyond any sequencing depth
+WILD = 20.0  # a millionfold: past this, a value must be part of an unbroken tail
+_SAMPLE = 2**21  # values that are searched for codes
+_FEWEST_DISTINCT = 50  # with fewer, the values are grades, and any of them may be common
+_SPIKE = 10  # times as common as the values next to it
+
+
+def find_codes(cells: np.ndarray) -> np.ndarray:
+    """The round numbers, such as -99, -9 or 0, that are repeated as no measurement is.
+
+    A floor or ceiling at which the values were clipped is no code: the values just inside it are common too.
+    """
+    sample = cells[:, :: max(1, cells.size // _SAMPLE)]
+    values, counts = np.unique(sample[np.isfinite(sample)], return_counts=True)
+    if len(values) < _FEWEST_DISTINCT:
+        return values[:0]
+    is_round = values == np.round(values.astype(np.float64), 2).astype(values.dtype)
+    candidates = np.flatnonzero(is_round & (counts >= _SPIKE))
+    nearby = np.median(sliding_window_view(np.pad(counts, 3, constant_values=1), 7)[candidates], axis=1)
+    spikes = candidates[counts[candidates] >= _SPIKE * nearby]
+    rest, rest_counts = np.delete(values, spikes), np.delete(counts, spikes)
+    share_below = np.cumsum(rest_counts) / rest_counts.sum()
+    # Ratios of small counts, and quantile normalisation, repeat numbers that are not round just as often.
+    ordinary = counts[~is_round].max(initial=0)
+
+    def is_code(value: float, count: int) -> bool:
+        if not rest[0] < value < rest[-1]:
+            return bool(count > _SPIKE * rest_counts[np.abs(rest - value) <= 1].sum())
+        # Centring on the median of each plate leaves a few zeros, which are measurements.
+        central = 0.05 < share_below[rest.searchsorted(value)] < 0.95
+        return bool(count > 5 * ordinary and (not central or count > 0.02 * counts.sum()))
+
+    return values[[spike for spike in spikes if is_code(values[spike], counts[spike])]]
+
+
+def wild_limit(cells: np.ndarray) -> float:
+    """The size past which values are cut off from all smaller ones by a twofold gap, or are impossible."""
+    sizes = np.unique(np.concatenate([[WILD / 2], *(np.abs(line[np.abs(line) > WILD / 2]) for line in cells)]))
+    gaps = np.flatnonzero(sizes[1:] > 2 * sizes[:-1])
+    return min(float(sizes[gaps[0]]), MAX_FOLD_CHANGE) if len(gaps) else MAX_FOLD_CHANGE
