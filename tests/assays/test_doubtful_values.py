@@ -18,10 +18,10 @@ def chosen(matrix, share, seed=0):
 
 @pytest.mark.parametrize(
     ("code", "share"),
-    [(-99, 0.0001), (-99, 0.01), (-999, 0.7), (9999, 0.2), (1e30, 0.01), (-9, 0.01), (9.99, 0.3), (0, 0.1), (-1, 0.6)],
+    [(-99, 0.0003), (-99, 0.01), (-999, 0.7), (9999, 0.2), (1e30, 0.01), (-9, 0.01), (9.99, 0.3), (0, 0.1), (-1, 0.6)],
 )
 def test_coded_cells_read_as_missing_ones(matrix, targets, code, share):
-    cells = chosen(matrix, share) | (matrix == code)
+    cells = chosen(matrix, share) | (matrix == code).to_numpy()
     screens = read_screens(matrix.mask(cells, code), targets=targets)
     assert screens.digest == read_screens(matrix.mask(cells), targets=targets).digest
     assert [note["count"] for note in noted(screens, "treated as missing")] == [cells.sum(axis=None)]

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from torchdemeter.analysis.verdicts.findings import Finding, Level, Verdict, faults
+from torchdemeter.assays.screens.signs import SIGN_NOTE
 from torchdemeter.io.words import counted, some_of
 from torchdemeter.results.reader import Results
 from torchdemeter.stats.separation import ssmd
@@ -47,7 +48,13 @@ def screen_table(run: Results) -> pd.DataFrame:
 def judge_fit(run: Results, by_line: pd.Series | None = None) -> Verdict:
     """`by_line` is the `separation`, for a caller who has it already."""
     by_line = separation(run) if by_line is None else by_line
-    return Verdict([*_of_controls(run, by_line), *_of_screens(run), _of_training(run), *_of_genes(run)])
+    return Verdict([*_of_sign(run), *_of_controls(run, by_line), *_of_screens(run), _of_training(run), *_of_genes(run)])
+
+
+def _of_sign(run: Results) -> list[Finding]:
+    files = [name for note in run.record["notes"] if note["what"] == SIGN_NOTE for name in note["items"]]
+    text = "The strongest changes are gains, where a dropout screen has losses, so the sign may be reversed."
+    return faults("caution", "sign", text, files)
 
 
 def _of_controls(run: Results, by_line: pd.Series) -> list[Finding]:

@@ -16,6 +16,7 @@ def find_codes(cells: np.ndarray) -> np.ndarray:
     A floor or ceiling at which the values were clipped is no code: the values just inside it are common too.
     """
     sample = cells[:, :: max(1, cells.size // _SAMPLE)]
+    sample = sample[np.fmin.reduce(sample, axis=1) < np.fmax.reduce(sample, axis=1)]  # a constant line is dropped whole
     values, counts = np.unique(sample[np.isfinite(sample)], return_counts=True)
     if len(values) < _FEWEST_DISTINCT:
         return values[:0]

@@ -3,21 +3,24 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from torchdemeter.errors import InputError
 from torchdemeter.io.records import Record, some
-from torchdemeter.library.reagents import Library
+
+if TYPE_CHECKING:
+    from torchdemeter.library.reagents import Library
 
 SIGN_NOTE = (
-    "In these files the strongest changes are gains, where a dropout screen has losses. If the values are "
-    "log2(start / end), or scores that rise with toxicity, multiply them by -1: only negative values count as hits."
+    "The sign of these files may be reversed: their strongest changes are gains, and only losses count as hits. If "
+    "the values are log2(start / end), or scores that rise with toxicity, multiply them by -1."
 )
 _MEND = "Fold changes are log2(end / start), negative for hairpins that drop out."
 # A failed screen correlates with others at about 0, and real ones at 0.3 to 0.8.
-_OPPOSED, _OPPOSED_Z = -0.25, 4.0
+_OPPOSED, _OPPOSED_Z = -0.2, 4.0
 _HAIRPINS = 2000  # enough to compare the lines of a file
 
 
@@ -49,7 +52,7 @@ def check_lines_agree(values: np.ndarray, lines: np.ndarray, source: str) -> Non
         )
 
 
-def check_files_agree(profiles: Sequence[Profile], library: Library) -> None:
+def check_files_agree(profiles: Sequence[Profile], library: "Library") -> None:
     """Refuse a file that mirrors another, in the hairpins or the genes that they share."""
     by_gene = [_gene_means(profile.depletion, library) for profile in profiles]
     for first, second in combinations(range(len(profiles)), 2):
@@ -60,7 +63,7 @@ def check_files_agree(profiles: Sequence[Profile], library: Library) -> None:
             raise _reversed(wrong.source, right.source, found)
 
 
-def check_agrees_with(profile: Profile, library: Library, gene_effects: np.ndarray, reference: str) -> None:
+def check_agrees_with(profile: Profile, library: "Library", gene_effects: np.ndarray, reference: str) -> None:
     """Refuse screens that mirror a reference's mean `gene_effects` [genes of the library]."""
     if found := _opposition(_gene_means(profile.depletion, library), gene_effects):
         raise _reversed(profile.source, reference, found)
@@ -78,15 +81,15 @@ def _reversed(wrong: str, right: str, correlation: float) -> InputError:
     )
 
 
-def _gene_means(depletion: np.ndarray, library: Library) -> np.ndarray:
+def _gene_means(depletion: np.ndarray, library: "Library") -> np.ndarray:
     hairpins, genes = library.targets.T
     return pd.Series(depletion[hairpins]).groupby(genes).mean().reindex(range(len(library.genes))).to_numpy()
 
 
 def _opposition(first: np.ndarray, second: np.ndarray) -> float | None:
-    """The rank correlation, if it is clearly negative."""
+    """The correlation, if it is clearly negative."""
     both = pd.DataFrame({"first": first, "second": second}).dropna()
-    correlation = both.corr("spearman").to_numpy()[0, 1]
+    correlation = both.corr().to_numpy()[0, 1]
     return float(correlation) if _is_opposed(correlation, len(both)) else None
 
 
