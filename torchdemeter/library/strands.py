@@ -1,0 +1,37 @@
+"""Reagents' sense strands as numbers, aligned by their seeds."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from torchdemeter.library.seeds import KINDS, SEED_LENGTH, reverse_complement
+
+GUIDE_LENGTH = 19
+_DIGITS = bytes.maketrans(b"ACGT", bytes(range(4)))
+
+
+@dataclass(frozen=True, eq=False)
+class Strands:
+    bases: np.ndarray  # [strands, places]: 0 to 3 for A, C, G and T
+    reagent: np.ndarray  # [strands], increasing: a pool has several strands, and a reagent of unknown sequence none
+    seed_start: int  # the place of the 8-mer that holds both seeds
+
+
+def sense_strands(sequences: Sequence[str] | np.ndarray | None, kind: str) -> Strands | None:
+    """A pool's sequences are joined by "+", and an unknown one is empty. None if there are no sequences."""
+    if sequences is None or kind == "none":
+        return None
+    owned = [(index, strand) for index, joined in enumerate(sequences) for strand in joined.split("+") if strand]
+    if not owned:
+        return None
+    reagent, strands = zip(*owned, strict=True)
+    if KINDS[kind].antisense:
+        width, start = GUIDE_LENGTH, GUIDE_LENGTH - SEED_LENGTH - 1
+        text = "".join(reverse_complement(strand[:width]).rjust(width, "A") for strand in strands)
+    else:
+        width, start = KINDS[kind].lengths.start, min(KINDS[kind].starts)
+        text = "".join(strand[:width] for strand in strands)
+    return Strands(
+        np.frombuffer(text.encode().translate(_DIGITS), np.uint8).reshape(-1, width), np.array(reagent), start
+    )

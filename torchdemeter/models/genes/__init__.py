@@ -1,0 +1,1 @@
+"""From reagents to genes: the model that `fit`, `contrast` and `plates` share."""

@@ -1,0 +1,69 @@
+"""The learned prior of efficacies: a mixture of poor, middling and good reagents."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from torchdemeter.stats.terms import Terms
+
+CLASS_MEANS, CLASS_SDS = (0.03, 0.35, 0.85), (0.05, 0.17, 0.17)
+EVEN_SHARES = (0.3, 0.4, 0.3)
+TRUST = 0.85  # the rest of the weight stays on even shares, which is what fixes the scale of the efficacies
+LEAST = 0.01
+MEAN_EFFICACY = 0.5  # unless the reagents prove to be more alike than if they were uniform on [0, 1]
+EFFICACY_PRECISION = 10.0  # of the prior, roughly
+
+
+@dataclass(frozen=True, eq=False)
+class Classes:
+    """A mixture of Gaussians for each reagent. All are [classes, reagents]."""
+
+    shares: Tensor
+    means: Tensor
+    variances: Tensor
+
+    def mean(self) -> Tensor:
+        return (self.shares * self.means).sum(0)
+
+    def variance(self) -> Tensor:
+        return (self.shares * (self.variances + (self.means - self.mean()) ** 2)).sum(0)
+
+
+class EfficacyPrior(Terms):
+    shares: Tensor
+
+    def __init__(self, device: torch.device) -> None:
+        super().__init__({}, device)
+        self.means, sds, self.even = torch.tensor([CLASS_MEANS, CLASS_SDS, EVEN_SHARES], device=device)[..., None]
+        self.variances = sds**2
+        self.declare("shares", f"{len(CLASS_MEANS)} 1", self.even)
+
+    def given(self, information: Tensor, moment: Tensor) -> Classes:
+        """Combine the prior with a Gaussian likelihood: its precision, and that times its mean."""
+        kept = 1 / (1 + information * self.variances)
+        shares = self._log_joint(information, moment).softmax(0).clamp_min(1e-6)
+        return Classes(shares, ((self.means + self.variances * moment) * kept).clamp(0, 1), self.variances * kept)
+
+    def log_bayes_factor(self, information: Tensor, moment: Tensor) -> Tensor:
+        """For an efficacy from this prior, against one of zero."""
+        return self._log_joint(information, moment).logsumexp(0)
+
+    def _log_joint(self, information: Tensor, moment: Tensor) -> Tensor:
+        kept = 1 / (1 + information * self.variances)
+        gain = moment * (2 * self.means + moment * self.variances) - information * self.means**2
+        return (kept * gain + kept.log()) / 2 + self.shares.log()
+
+    def moments(self) -> tuple[Tensor, Tensor]:
+        prior = Classes(self.shares, self.means, self.variances)
+        return prior.mean(), prior.variance()
+
+    def learn(self, classes: Tensor, weight: Tensor) -> None:
+        """Step towards the classes' shares among reagents, each weighted by how much is known of it."""
+        seen = (classes @ weight[:, None] + 10 * self.even) / (weight.sum() + 10)
+        self.shares = torch.lerp(self.even, seen, TRUST)
+
+
+def saturated(information: Tensor) -> Tensor:
+    """The share of an efficacy's prior variance that `information` removes."""
+    return information / (information + EFFICACY_PRECISION)

@@ -1,0 +1,94 @@
+"""One value for each reagent, to gene effects and calls."""
+
+from copy import deepcopy
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from torchdemeter.library.strands import sense_strands
+from torchdemeter.models.genes.model import GeneModel, Measurements
+from torchdemeter.models.genes.reagents import GeneEffects, Reagents
+from torchdemeter.models.genes.zero import Zero, ZeroChoice, settle_zero, trust_controls
+from torchdemeter.stats.fdr import bayesian_fdr
+
+FIRST_ROUNDS, LATER_ROUNDS = 4, 6  # before and after zero is settled
+FARTHEST = 9.0  # the units that the grid of effects must span
+LEAST_EFFECT = 0.15  # in those units; a smaller one counts as none
+
+
+@torch.no_grad()
+def fit_genes(reagents: Reagents, zero: ZeroChoice | None = None) -> GeneEffects:
+    """Where the data cannot tell which zero is right, only what holds under both is called."""
+    origin, unit = _units(reagents)
+    data = Measurements(*(
+        torch.as_tensor(array, dtype=torch.float32)
+        for array in ((reagents.value - origin) / unit, reagents.variance / unit**2)
+    ))  # fmt: skip
+    none = np.zeros(len(reagents.value), bool)
+    groups = np.unique(none if reagents.groups is None else reagents.groups, return_inverse=True)[1]
+    negative = torch.as_tensor(none if reagents.negative is None else np.asarray(reagents.negative, bool))
+    targets = torch.as_tensor(reagents.targets.T.astype(np.int64))
+    strands = sense_strands(reagents.sequences, reagents.kind)
+    model = GeneModel(targets, reagents.genes, strands, torch.as_tensor(groups))
+    model.start(data)
+    for _ in range(FIRST_ROUNDS):
+        model.update(data)
+    found = settle_zero(model, data, negative, zero)
+    if found.disagree and found.source != "controls":
+        trust_controls(model, negative, anchored=False)
+    other = deepcopy(model) if found.source == "undecided" else None
+    effects = _finish(model, data, unit, found.scaled(unit, origin))
+    if other is None:
+        return effects
+    settle_zero(other, data, negative, "controls")
+    return _under_both(effects, _finish(other, data, unit, effects.zero))
+
+
+def _units(reagents: Reagents) -> tuple[float, float]:
+    """Return the origin and unit of the model. The unit is negative if the values' long tail points upwards."""
+    value, origin = reagents.value, float(np.median(reagents.value))
+    distance = np.sort(np.abs(value - origin))
+    farthest = distance[-1 - len(value) // 2000]
+    spread = float(np.sqrt(np.mean(distance.clip(max=farthest) ** 2)))
+    unit = max(spread, float(np.sqrt(np.median(reagents.variance))), farthest / FARTHEST) or 1.0
+    upwards = np.tanh((value - origin) / unit / 3).sum() > 0
+    return origin, -unit if upwards else unit
+
+
+def _finish(model: GeneModel, data: Measurements, unit: float, zero: Zero) -> GeneEffects:
+    for _ in range(LATER_ROUNDS):
+        fit = model.update(data)
+    levels, cells, posterior = model.effects.levels, model.effects.cells, model.posterior(data)
+    mean = posterior @ levels
+    variance = (posterior * ((levels - mean[:, None]) ** 2 + cells**2 / 12)).sum(1)
+    sides = [(posterior @ (sign * levels > LEAST_EFFECT).float()).double().numpy().clip(0, 1) for sign in (-1, 1)]
+    below, above = sides if unit > 0 else sides[::-1]
+    unshrunk, (constant, scatter) = model.least_squares(data, mean)
+    error = (constant + scatter * mean**2).sqrt().where(constant < 1e11, torch.nan)
+    residual, noise, size = model.residuals(data)
+    scale = unit * float(model.efficacies.moments()[0])
+    return GeneEffects(
+        effect=_array(mean) * scale,
+        sd=_array(variance.sqrt()) * abs(scale),
+        below=below,
+        above=above,
+        fdr=bayesian_fdr(1 - np.maximum(below, above)),
+        unshrunk_effect=_array(unshrunk.where(error.isfinite(), torch.nan)) * scale,
+        unshrunk_se=_array(error) * abs(scale),
+        on_target=_array(fit.on_target) * unit,
+        by_sequence=_array(model.by_sequence(data)) * unit,
+        null_score=_array(model.chance.normal_scores(residual, noise, size)) * np.sign(unit),
+        null_sd=_array((noise + size**2 * model.chance.variance()).sqrt()) * abs(unit),
+        zero=zero,
+    )
+
+
+def _under_both(first: GeneEffects, second: GeneEffects) -> GeneEffects:
+    below, above = np.minimum(first.below, second.below), np.minimum(first.above, second.above)
+    score = np.median([first.null_score, second.null_score, 0 * first.null_score], axis=0)
+    return replace(first, below=below, above=above, fdr=bayesian_fdr(1 - np.maximum(below, above)), null_score=score)
+
+
+def _array(tensor: torch.Tensor) -> np.ndarray:
+    return tensor.double().numpy()

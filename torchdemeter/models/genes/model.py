@@ -1,0 +1,190 @@
+"""Each reagent has a value and a variance: which genes act?
+
+    value = zero + efficacy x the gene's effect + what its sequence predicts + what any reagent does by chance
+
+Everything here is in units of the reagents' SD. Priors are learned by empirical Bayes, one round at a time.
+"""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from torchdemeter.library.strands import Strands
+from torchdemeter.models.genes.chance import Chance
+from torchdemeter.models.genes.composition import CompositionRegression
+from torchdemeter.models.genes.effect_prior import EffectPrior
+from torchdemeter.models.genes.efficacy import Classes, EfficacyPrior, saturated
+from torchdemeter.models.genes.levels import Levels, ReagentFit
+from torchdemeter.models.genes.seeds import SeedRegression
+from torchdemeter.stats.mixtures import likelihood, normalised
+from torchdemeter.stats.terms import Terms
+
+GROUP_SD = 0.3  # of a sub-library's zero about the others'
+WIDENING_SD = 0.5
+ACTIVE_CONTROLS = 0.02
+FEWEST_GENES = 20  # for a group to start from its own zero
+
+
+@dataclass(frozen=True, eq=False)
+class Measurements:
+    """[reagents], unless noted. Those after `variance` are what else is known, such as from differences between lines."""
+
+    value: Tensor
+    variance: Tensor
+    exposure: Tensor | float = 1.0  # multiplies the gene's effect
+    efficacy: Tensor | None = None  # [2, reagents]: a Gaussian likelihood's precision, and that times its mean
+    seed_efficacy: Tensor | float = 1.0
+    seed_efficacy_variance: Tensor | float = 0.0
+    by_level: Tensor | float = 1.0  # [genes, levels]: a likelihood of each gene's effect
+
+
+class GeneModel(Terms):
+    zero: Tensor
+    inert: Tensor
+    anchors: Tensor
+    seed_effect: Tensor
+    seed_variance: Tensor
+    composition_effect: Tensor
+    widening: Tensor
+
+    def __init__(self, targets: Tensor, genes: int, strands: Strands | None, groups: Tensor) -> None:
+        """`targets` [2, pairs] are reagents and their genes. `groups` [reagents] are sub-libraries, from 0."""
+        device, reagents = groups.device, len(groups)
+        super().__init__({"hairpins": reagents, "genes": genes, "groups": int(groups.max()) + 1}, device)
+        self.groups = groups
+        self.chance, self.effects, self.efficacies = Chance(device), EffectPrior(device), EfficacyPrior(device)
+        self.levels = Levels(targets, reagents, genes, len(self.effects.levels))
+        self.seeds = strands and SeedRegression(strands, self.levels.first_genes())
+        self.composition = strands and CompositionRegression(strands, reagents, device)
+        self.declare("zero", "groups")  # the mean of an inert reagent
+        self.declare("inert", "genes")  # 1 for those that are taken to do nothing
+        self.declare("anchors", "hairpins", 1.0)  # 1 for the reagents that have a say in where zero lies
+        # What the sequences of other genes' reagents predict. The seeds' part is at full efficacy.
+        for name in ("seed_effect", "seed_variance", "composition_effect"):
+            self.declare(name, "hairpins")
+        self.declare("widening", "")  # the slope of the log of chance's size in the predicted toxicity
+
+    def start(self, data: Measurements) -> None:
+        """Put zero where the genes of each group lie densest."""
+        self._find_bulk(data)
+        if self.seeds:
+            self._fit_sequences(data, data.value, 1 / (data.variance + 1), learn=True)
+            self._find_bulk(data)
+
+    def update(self, data: Measurements, *, learn: bool = True) -> ReagentFit:
+        """One round. Without `learn`, the priors stay as they are."""
+        residual, noise, size = self.residuals(data)
+        prior, exposure = self.prior(data), data.exposure * torch.ones_like(size)
+        fit = self.levels.update(residual, noise, size, exposure, self.classes(data), self.chance, self.effects, prior)
+        self._move_zero(fit.score * self.anchors)
+        null_variance = noise + size**2 * self.chance.variance()
+        if learn:
+            self.effects.learn((self.by_level() * data.by_level + 1e-30)[self.inert == 0])
+            self.chance.learn(fit.by_component)
+            information = (fit.expected / self.efficacies.moments()[0]) ** 2 / null_variance
+            self.efficacies.learn(
+                fit.classes.T, saturated(information + (0 if data.efficacy is None else data.efficacy[0]))
+            )
+            left = (residual - fit.expected - size * self.chance.mean()) / (
+                null_variance + fit.expected_variance
+            ).sqrt()
+            self._learn_widening(data, left, 1 - noise / null_variance)
+        weight = 1 / (data.variance + size**2 * self.chance.variance() + fit.expected_variance)
+        self._fit_sequences(data, data.value - fit.expected, weight, learn=learn)
+        return fit
+
+    def classes(self, data: Measurements) -> Classes:
+        """Each reagent's efficacy, before its value is seen."""
+        known = data.value.new_zeros(2, len(data.value)) if data.efficacy is None else data.efficacy
+        return self.efficacies.given(*known)
+
+    def by_sequence(self, data: Measurements) -> Tensor:
+        return data.seed_efficacy * self.seed_effect + self.composition_effect
+
+    def inert_mean(self, data: Measurements) -> Tensor:
+        """[reagents]: the expected value of each, if its genes do nothing."""
+        return self.zero[self.groups] + self.by_sequence(data)
+
+    def residuals(self, data: Measurements) -> tuple[Tensor, Tensor, Tensor]:
+        """Return what is left for genes and chance to explain, the variance of its Gaussian noise, and the size of
+        chance. A reagent whose sequence is toxic is also less predictable."""
+        size = (-self.widening * self.by_sequence(data)).clamp(-1, 1).exp()
+        unsure = data.seed_efficacy_variance * self.seed_effect**2
+        return data.value - self.inert_mean(data) + size * self.chance.mean(), data.variance + unsure, size
+
+    def by_level(self) -> Tensor:
+        """[genes, levels]: the likelihood of each gene's effect."""
+        return likelihood(self.levels.log_likelihood)
+
+    def prior(self, data: Measurements) -> Tensor:
+        """[genes, levels]: all that is known of each gene's effect besides its reagents' values."""
+        # Lists of controls hold a few true hits.
+        mixed = self.effects.probabilities().lerp(self.effects.basis[0], self.inert[:, None] * (1 - ACTIVE_CONTROLS))
+        return mixed * data.by_level + 1e-30
+
+    def posterior(self, data: Measurements) -> Tensor:
+        """[genes, levels]"""
+        return normalised(self.by_level() * self.prior(data) + 1e-36)
+
+    def log_evidence(self, data: Measurements) -> float:
+        """The log marginal likelihood at the last round."""
+        joint = self.levels.log_likelihood + self.prior(data).log()
+        return float(joint.logsumexp(1).double().sum()) + self.levels.of_loose
+
+    def least_squares(self, data: Measurements, effect: Tensor) -> tuple[Tensor, Tensor]:
+        """Return each gene's unshrunk effect, with the other genes of its reagents held at `effect`, and its variance
+        [2, genes]: a constant, and what the scatter of efficacies adds for each unit of squared effect."""
+        classes, (_, noise, size), pairs = self.classes(data), self.residuals(data), self.levels.pairs
+        reach = pairs.scaled((classes.mean() * data.exposure).index_select(0, pairs.columns))
+        weight, genes = 1 / (noise + size**2 * self.chance.variance()), len(effect)
+        effects = torch.cat([effect, effect.new_zeros(len(pairs.row_starts) - 1 - genes)])
+        left = data.value - self.inert_mean(data) - reach.transposed() @ effects
+        information = (reach.squared() @ weight).clamp_min(1e-12)
+        estimate = effects + reach @ (weight * left) / information
+        scatter = reach.squared() @ (weight**2 * classes.variance() * data.exposure**2) / information**2
+        return estimate[:genes], torch.stack([1 / information, scatter])[:, :genes]
+
+    def _find_bulk(self, data: Measurements) -> None:
+        pairs, weight = self.levels.pairs, 1 / (data.variance + 1)
+        left, reagent = data.value - self.by_sequence(data), pairs.columns.long()
+        total = pairs.row_totals(weight[reagent])
+        means = pairs.row_totals((left * weight)[reagent]) / total
+        measured = total[pairs.rows] > total.median() / 100
+        for group in range(len(self.zero)):
+            genes = pairs.rows[(self.groups[reagent] == group) & measured].unique()
+            if len(genes) >= FEWEST_GENES or not group:
+                self.zero[group:] = _densest(means[genes if len(genes) >= FEWEST_GENES else total > 0])
+
+    def _move_zero(self, score: Tensor) -> None:
+        """A scoring step, in which the squared scores stand for the information."""
+        members = self.groups == torch.arange(len(self.zero), device=score.device)[:, None]
+        gradient, information = (members.float() @ torch.stack([score, score**2], dim=1)).T
+        centre = self.zero @ (information + 1e-6) / (information + 1e-6).sum()
+        self.zero += (gradient + (centre - self.zero) / GROUP_SD**2) / (information + 1 / GROUP_SD**2)
+
+    def _learn_widening(self, data: Measurements, standardised: Tensor, share: Tensor) -> None:
+        """One scoring step. `share` is chance's part of the variance of the `standardised` residuals."""
+        toxicity, excess = (
+            -self.by_sequence(data) * share,
+            standardised.abs() / standardised.abs().mean().clamp_min(1e-6) - 1,
+        )
+        self.widening += (toxicity @ excess - self.widening / WIDENING_SD**2) / (toxicity @ toxicity + WIDENING_SD**-2)
+
+    def _fit_sequences(self, data: Measurements, value: Tensor, weight: Tensor, *, learn: bool) -> None:
+        if self.seeds is None or self.composition is None:
+            return
+        value = value - self.zero[self.groups]
+        value -= value @ weight / weight.sum()
+        efficacy = data.seed_efficacy
+        self.composition_effect = self.composition.update(value - efficacy * self.seed_effect, weight, learn=learn)
+        self.seed_effect, self.seed_variance = self.seeds.update(
+            (value - self.composition_effect) / efficacy, weight * efficacy**2, learn=learn
+        )
+
+
+def _densest(values: Tensor) -> Tensor:
+    """The middle of the shortest range that holds half of `values`."""
+    ordered, half = values.sort().values, len(values) // 2
+    first = int((ordered[half:] - ordered[: len(ordered) - half]).argmin())
+    return ordered[first : first + half + 1].mean()
