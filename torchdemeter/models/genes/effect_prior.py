@@ -22,6 +22,7 @@ ITERATIONS = 30
 class EffectPrior(Terms):
     """A mixture of inert genes, in a narrow peak at zero; weak effects; and hits of several sizes, of either sign."""
 
+    counts: Tensor
     weights: Tensor
 
     def __init__(self, device: torch.device) -> None:
@@ -36,8 +37,9 @@ class EffectPrior(Terms):
         self.basis = torch.cat([half_normals(self.levels, inert).mean(0, keepdim=True), active])
         self.enriched = self.basis @ self.levels > INERT_WIDTH
         shares = normalised(torch.where(self.enriched[1:], ENRICHED_SHARE, 1 - ENRICHED_SHARE))
-        self.counts = torch.cat([torch.full_like(inert, INERT_GENES), ACTIVE_GENES * shares])
-        self.declare("weights", str(len(self.counts)), normalised(self.counts))
+        counts = torch.cat([torch.full_like(inert, INERT_GENES), ACTIVE_GENES * shares])
+        self.declare("counts", str(len(counts)), counts)
+        self.declare("weights", str(len(counts)), normalised(counts))
 
     def probabilities(self) -> Tensor:
         """[levels]"""
@@ -45,7 +47,8 @@ class EffectPrior(Terms):
 
     def expect_hits(self) -> None:
         """Start from a library in which most genes act."""
-        self.weights = normalised(self.counts.clamp_max(self.counts[1:].max()))
+        self.counts = self.counts.clamp_max(self.counts[1:].max())
+        self.weights = normalised(self.counts)
 
     def learn(self, by_level: Tensor) -> None:
         """Step towards the weights that best explain the likelihoods [genes, levels]."""

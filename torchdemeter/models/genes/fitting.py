@@ -46,14 +46,13 @@ def fit_genes(reagents: Reagents, zero: ZeroChoice | None = None) -> GeneEffects
 
 
 def _units(reagents: Reagents) -> tuple[float, float]:
-    """Return the origin and unit of the model. The unit is negative if the values' long tail points upwards."""
+    """Return the origin and unit of the model."""
     value, origin = reagents.value, float(np.median(reagents.value))
     distance = np.sort(np.abs(value - origin))
     farthest = distance[-1 - len(value) // 2000]
     spread = float(np.sqrt(np.mean(distance.clip(max=farthest) ** 2)))
     unit = max(spread, float(np.sqrt(np.median(reagents.variance))), farthest / FARTHEST) or 1.0
-    upwards = np.tanh((value - origin) / unit / 3).sum() > 0
-    return origin, -unit if upwards else unit
+    return origin, unit
 
 
 def _finish(model: GeneModel, data: Measurements, unit: float, zero: Zero) -> GeneEffects:
@@ -62,24 +61,25 @@ def _finish(model: GeneModel, data: Measurements, unit: float, zero: Zero) -> Ge
     levels, cells, posterior = model.effects.levels, model.effects.cells, model.posterior(data)
     mean = posterior @ levels
     variance = (posterior * ((levels - mean[:, None]) ** 2 + cells**2 / 12)).sum(1)
-    sides = [(posterior @ (sign * levels > LEAST_EFFECT).float()).double().numpy().clip(0, 1) for sign in (-1, 1)]
-    below, above = sides if unit > 0 else sides[::-1]
+    below, above = (
+        (posterior @ (sign * levels > LEAST_EFFECT).float()).double().numpy().clip(0, 1) for sign in (-1, 1)
+    )
     unshrunk, (constant, scatter) = model.least_squares(data, mean)
     error = (constant + scatter * mean**2).sqrt().where(constant < 1e11, torch.nan)
     residual, noise, size = model.residuals(data)
     scale = unit * float(model.efficacies.moments()[0])
     return GeneEffects(
         effect=_array(mean) * scale,
-        sd=_array(variance.sqrt()) * abs(scale),
+        sd=_array(variance.sqrt()) * scale,
         below=below,
         above=above,
         fdr=bayesian_fdr(1 - np.maximum(below, above)),
         unshrunk_effect=_array(unshrunk.where(error.isfinite(), torch.nan)) * scale,
-        unshrunk_se=_array(error) * abs(scale),
+        unshrunk_se=_array(error) * scale,
         on_target=_array(fit.on_target) * unit,
         by_sequence=_array(model.by_sequence(data)) * unit,
-        null_score=_array(model.chance.normal_scores(residual, noise, size)) * np.sign(unit),
-        null_sd=_array((noise + size**2 * model.chance.variance()).sqrt()) * abs(unit),
+        null_score=_array(model.chance.normal_scores(residual, noise, size)),
+        null_sd=_array((noise + size**2 * model.chance.variance()).sqrt()) * unit,
         zero=zero,
     )
 

@@ -28,7 +28,7 @@ FEWEST_GENES = 20  # for a group to start from its own zero
 
 @dataclass(frozen=True, eq=False)
 class Measurements:
-    """[reagents], unless noted. Those after `variance` are what else is known, such as from differences between lines."""
+    """[reagents], unless noted. Those after `variance` are what else is known, as from differences between lines."""
 
     value: Tensor
     variance: Tensor

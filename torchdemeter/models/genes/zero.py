@@ -21,7 +21,7 @@ CONTROL_BIAS, BIAS_DEGREES = 0.5, 4.0  # how far controls lie from inert reagent
 DECISIVE = 5.0  # a log Bayes factor
 MANY_ENRICHED = 0.1  # a share of the genes that casts doubt on the bulk
 LEAST_DEPLETED = 0.9  # a quantile of the reagents
-TRIAL_GENES, TRIAL_ROUNDS = 400, 10
+TRIAL_GENES, TRIAL_ROUNDS, FREE_ROUNDS = 400, 14, 3
 
 
 @dataclass(frozen=True)
@@ -66,8 +66,6 @@ def settle_zero(model: GeneModel, data: Measurements, negative: Tensor, choice: 
         return found
     for_controls, trial = _trial(model, data, negative, gap, anchored=choice == "controls")
     if choice is None:
-        if abs(float(trial.zero)) < abs(gap) / 2:  # it has slid back to the bulk
-            return found
         for_library, _ = _trial(model, replace(data, value=data.value - gap * negative), negative, 0.0)
         bias = math.hypot(CONTROL_BIAS * sd, error)
         for_library += math.log(error / bias) - (BIAS_DEGREES + 1) / 2 * math.log1p((gap / bias) ** 2 / BIAS_DEGREES)
@@ -105,11 +103,13 @@ def _trial(
         by_level=data.by_level[present] if isinstance(data.by_level, Tensor) else data.by_level,
     )
     trial = GeneModel(targets, len(present), None, torch.zeros_like(first[kept]))
-    trust_controls(trial, negative[kept], anchored=anchored)
+    trust_controls(trial, negative[kept], anchored=bool(start))
     trial.zero += start
     if start:
         trial.effects.expect_hits()
-    for _ in range(TRIAL_ROUNDS):
+    for remaining in reversed(range(TRIAL_ROUNDS)):
+        if remaining == FREE_ROUNDS and not anchored:
+            trial.anchors.fill_(1.0)
         trial.update(some)
     return trial.log_evidence(some), trial
 
@@ -118,5 +118,6 @@ def _adopt(model: GeneModel, trial: GeneModel) -> float:
     """Return how far zero has moved."""
     model.zero += trial.zero
     model.chance.weights, model.effects.weights = trial.chance.weights, trial.effects.weights
+    model.effects.counts = trial.effects.counts
     model.efficacies.shares = trial.efficacies.shares
     return float(trial.zero)
