@@ -1,6 +1,7 @@
 # The public names. Editors and mypy read this list, and so do `lazy_loader` and the command line.
 from .assays.screens.batches import Screens as Screens
 from .assays.screens.reading import read_screens as read_screens
+from .assays.screens.subsets import hold_out as hold_out
 from .errors import InputError as InputError
 from .errors import Interrupted as Interrupted
 from .models.demeter.inference.blocks import Blocks as Blocks
@@ -24,6 +25,7 @@ from .workflows.lfc import lfc as lfc
 from .workflows.load import Run as Run
 from .workflows.load import load as load
 from .workflows.map import map_hairpins as map_hairpins
+from .workflows.merge import merge as merge
 from .workflows.pack import pack as pack
 from .workflows.plates import plates as plates
 from .workflows.report import figures as figures

@@ -27,18 +27,20 @@ def test_subset_drops_a_batch_that_it_empties_and_refuses_unknown_labels(batches
 
 def test_hold_out_blanks_its_share_and_repeats_for_a_seed(matrix, targets):
     screens = read_screens(matrix, targets=targets)
-    kept = hold_out(screens, 0.2, seed=1)
+    kept, test = hold_out(screens, 0.2, seed=1)
     before, after = screens.batches[0].values, kept.batches[0].values
     held = np.isnan(after) & ~np.isnan(before)
     assert held.sum() / np.isfinite(before).sum() == pytest.approx(0.2, abs=0.015)
     assert kept.record["notes"][-1]["count"] == held.sum()
     np.testing.assert_array_equal(after[~held], before[~held])
-    assert kept.digest == hold_out(screens, 0.2, seed=1).digest != hold_out(screens, 0.2, seed=2).digest
+    assert kept.digest == hold_out(screens, 0.2, seed=1)[0].digest != hold_out(screens, 0.2, seed=2)[0].digest
+    assert test.fold_changes("batch_1").equals(screens.fold_changes("batch_1").where(held))
+    assert repr(test) == "<Screens: lines 8, batches 1, hairpins 1,645, genes 300, seeds 2,826; sequences trc>"
 
 
 def test_hold_out_leaves_every_hairpin_and_line_a_value(batches, targets):
     screens = read_screens(batches, targets=targets)
-    for batch in hold_out(screens, 0.999).batches:
+    for batch in hold_out(screens, 0.999)[0].batches:
         assert np.isfinite(batch.values).any(axis=0).all() and np.isfinite(batch.values).any(axis=1).all()
     with pytest.raises(InputError, match="under 1"):
         hold_out(screens, 1)

@@ -112,3 +112,15 @@ def test_memory_for_writing_does_not_grow_with_the_lines(tmp_path):
         tracemalloc.stop()
     assert Results(tmp_path).gene_effect.shape == (640, 1000)
     assert peaks[1] < 1.2 * peaks[0]
+
+
+@pytest.mark.parametrize("seeds", [True, False])
+def test_xarray_shows_the_labels(tmp_path, seeds):
+    xarray = pytest.importorskip("xarray")
+    results = MadeUp(seeds=seeds).write(tmp_path)
+    with xarray.open_dataset(results.path, engine="h5netcdf") as data:
+        assert data["gene_effect"].dims == ("cell_line", "gene")
+        pd.testing.assert_frame_equal(data["gene_effect"].to_pandas(), results.gene_effect)
+        assert data["gene_effect_sd"].sel(cell_line='MÜLLER, "1"', gene="3845") == results.gene_effect_sd.iloc[2, 2]
+    with xarray.open_dataset(results.path, engine="h5netcdf", group="genes") as genes:
+        assert genes["n_hairpins"].dims == ("gene",)

@@ -25,6 +25,7 @@ COMMANDS: dict[str, tuple[str, Callable[[Any, argparse.Namespace], None]]] = {
     "codependency": ("codependency", printing.analysis),
     "biomarkers": ("biomarkers", printing.analysis),
     "report": ("report", printing.paths),
+    "merge": ("merge", printing.run),
     "export": ("export", printing.paths),
     "pack": ("pack", printing.pack),
     "count": ("count", printing.count),

@@ -8,6 +8,9 @@ HIT_FDR = 0.1  # a line depends on a gene, or the gene is a hit there, at this F
 # Tiles of 32 KiB, so that neither a line nor a gene costs much more to read than itself.
 CHUNK = (16, 512)
 
+# What each labelled axis is called in DataFrames, and by xarray.
+INDEX_NAMES = {"genes": "gene", "seeds": "seed", "hairpins": "hairpin", "lines": "cell_line", "batches": "batch"}
+
 _GENES, _SEEDS, _HAIRPINS, _LINES = ("genes",), ("seeds",), ("hairpins",), ("lines",)
 _BY_GENE, _BY_SEED = ("lines", "genes"), ("lines", "seeds")
 _SCREENS, _OFFSETS = ("batches", "lines"), ("batches", "hairpins")
@@ -90,6 +93,10 @@ _MEASURED = (
     Dataset("measured/*/hairpins", "integer", ("*hairpins",), "Its hairpins, likewise."),
     Dataset("measured/*/values", "float", ("*lines", "*hairpins"), "The log2 fold changes that were fitted."),
 )
+_SCALES = tuple(
+    Dataset(name, "text", (axis,), f"A copy of {axis}/id, as an HDF5 dimension scale.", required=False)
+    for axis, name in INDEX_NAMES.items()
+)
 _CELL_LINES = (
     Dataset("cell_lines/columns", "text", ("columns",), "The headers of the table of --cell-lines.", required=False),
     Dataset("cell_lines/values", "text", ("lines", "columns"), "Its cells; empty is blank.", required=False),
@@ -102,5 +109,5 @@ RESULTS = Hdf5Format(
         "The results of a fit. NaN is a blank. Effects are in log2 fold-change units, except those on the reported "
         "scale, where the median negative control is 0 and the median positive control -1 if the fit had controls."
     ),
-    datasets=(*MATRICES, *_ANNOTATIONS, *TERMS, *_MEASURED, *_CELL_LINES),
+    datasets=(*MATRICES, *_ANNOTATIONS, *TERMS, *_MEASURED, *_SCALES, *_CELL_LINES),
 )

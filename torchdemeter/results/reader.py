@@ -13,7 +13,7 @@ from torchdemeter.errors import InputError
 from torchdemeter.io import hdf5
 from torchdemeter.io.records import some
 from torchdemeter.library.pools import POOL_JOINER
-from torchdemeter.results.layout import CHUNK, GENE_MATRICES, HIT_FDR, MATRICES, RESULTS
+from torchdemeter.results.layout import CHUNK, GENE_MATRICES, HIT_FDR, INDEX_NAMES, MATRICES, RESULTS
 from torchdemeter.results.locations import find_results
 from torchdemeter.results.lookup import find_gene, find_lines
 from torchdemeter.results.scaling import Scale
@@ -27,7 +27,6 @@ _CALLED = {
     "fdr": "dependency_fdr",
 }
 _BLOCK_VALUES = 4_000_000
-_INDEX_NAMES = {"genes": "gene", "seeds": "seed", "hairpins": "hairpin", "lines": "cell_line", "batches": "batch"}
 
 
 class Results:
@@ -226,7 +225,7 @@ class Results:
 
     def labels(self, axis: str) -> pd.Index:
         """The names along an axis: genes, seeds, hairpins, lines or batches."""
-        return pd.Index(self.array(f"{axis}/id"), name=_INDEX_NAMES[axis])
+        return pd.Index(self.array(f"{axis}/id"), name=INDEX_NAMES[axis])
 
     def has(self, path: str) -> bool:
         """Whether the file holds an optional dataset."""
@@ -252,7 +251,7 @@ class Results:
     def __repr__(self) -> str:
         if not self.file:
             return f"<{type(self).__name__} {self.path}: closed>"
-        sizes = ", ".join(f"{axis} {len(self.file[f'{axis}/id']):,}" for axis in _INDEX_NAMES)
+        sizes = ", ".join(f"{axis} {len(self.file[f'{axis}/id']):,}" for axis in INDEX_NAMES)
         return f"<{type(self).__name__} {self.path}: {sizes}; {self.units}>"
 
     def _require_open(self) -> None:

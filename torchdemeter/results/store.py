@@ -10,7 +10,7 @@ import numpy as np
 
 from torchdemeter.io import hdf5
 from torchdemeter.results.filters import filter_reasons, hairpin_counts
-from torchdemeter.results.layout import CHUNK, HIT_FDR, MATRICES, RESULTS, TERMS
+from torchdemeter.results.layout import CHUNK, HIT_FDR, INDEX_NAMES, MATRICES, RESULTS, TERMS
 from torchdemeter.results.scaling import Scale, WeightedAverage
 from torchdemeter.stats.fdr import bayesian_fdr
 
@@ -28,12 +28,13 @@ def write_results(
     scale: Scale,
     blocks: Iterable[dict[str, np.ndarray]],
     record: dict[str, Any],
+    measured: bool = True,
 ) -> None:
     """Write the results of a fit, which replace `path` only once they are whole.
 
     `terms` is keyed by the paths of `layout.TERMS`. `blocks` yields consecutive runs of `screens.lines`, each keyed
-    by the paths of `layout.MATRICES`, less `dependency_fdr`. Both are in fold-change units, with NaN for blanks.
-    Blocks of a multiple of 16 lines are the fastest to write.
+    by the paths of `layout.MATRICES`, or all but `dependency_fdr`. Both are in fold-change units, with NaN for blanks.
+    Blocks of a multiple of 16 lines are the fastest to write. `measured` keeps the screens' values too.
     """
     kinds = {term.path: term.kind for term in TERMS}
     with hdf5.create(Path(path), RESULTS) as file:
@@ -45,8 +46,12 @@ def write_results(
         for name, values in _annotations(screens, controls, terms["hairpins/gene_efficacy"]).items():
             hdf5.write(file, name, values)
         _write_matrices(file, (_reported(block, scale) for block in blocks))
-        for number, batch in enumerate(screens.batches):
+        for number, batch in enumerate(screens.batches if measured else ()):
             _write_measured(file.create_group(f"measured/{number}"), batch)
+        if screens.cell_lines is not None and screens.cell_lines.size:
+            hdf5.write(file, "cell_lines/columns", screens.cell_lines.columns.to_numpy(object))
+            hdf5.write(file, "cell_lines/values", screens.cell_lines.to_numpy(object))
+        _attach_labels(file)
 
 
 def _annotations(screens: "Screens", controls: "Controls | None", gene_efficacy: np.ndarray) -> dict[str, Any]:
@@ -75,10 +80,10 @@ def _annotations(screens: "Screens", controls: "Controls | None", gene_efficacy:
 
 
 def _reported(block: dict[str, np.ndarray], scale: Scale) -> dict[str, np.ndarray]:
-    return {
-        **{name: scale.for_matrix(name).apply(values) for name, values in block.items()},
-        "dependency_fdr": bayesian_fdr(1 - block["dependency_probability"], axis=1),
-    }
+    reported = {name: scale.for_matrix(name).apply(values) for name, values in block.items()}
+    if "dependency_fdr" not in reported:
+        reported["dependency_fdr"] = bayesian_fdr(1 - block["dependency_probability"], axis=1)
+    return reported
 
 
 def _write_matrices(file: h5py.File, blocks: Iterable[dict[str, np.ndarray]]) -> None:
@@ -104,6 +109,16 @@ def _write_matrices(file: h5py.File, blocks: Iterable[dict[str, np.ndarray]]) ->
     hdf5.write(file, "genes/average_effect", average.value.astype(np.float32))
     hdf5.write(file, "genes/n_lines", n_lines)
     hdf5.write(file, "genes/n_dependent", n_dependent)
+
+
+def _attach_labels(file: h5py.File) -> None:
+    """Dimension scales, as netCDF has them: at the root, and of variable length, which xarray reads as text."""
+    for axis, name in INDEX_NAMES.items():
+        file.create_dataset(name, data=hdf5.read(file, f"{axis}/id"), dtype=h5py.string_dtype()).make_scale(name)
+    for dataset in RESULTS.datasets:
+        if dataset.path in file and not file[dataset.path].is_scale and INDEX_NAMES.keys() >= set(dataset.axes):
+            for dimension, axis in enumerate(dataset.axes):
+                file[dataset.path].dims[dimension].attach_scale(file[INDEX_NAMES[axis]])
 
 
 def _write_measured(group: h5py.Group, batch: "Batch") -> None:

@@ -5,12 +5,14 @@ from os import PathLike
 from pathlib import Path
 from typing import Literal
 
+from torchdemeter.io.csv_output import write_csv
 from torchdemeter.io.outputs import Output
 from torchdemeter.results.exports import demeter2, depmap, h5ad
 from torchdemeter.results.reader import Results
 from torchdemeter.workflows.options import command
 
 FORMATS = {"demeter2": demeter2, "depmap": depmap, "h5ad": h5ad}
+CELL_LINES_NAME = "cell_lines.csv"
 
 
 @command
@@ -35,7 +37,10 @@ def export(
         The files' paths.
     """
     with nullcontext(run) if isinstance(run, Results) else Results(run) as results:
-        output = Output(out, FORMATS[format].FILES, overwrite=overwrite, inputs=[results.path])
+        tables = [CELL_LINES_NAME] if results.cell_lines.size and format != "h5ad" else []
+        output = Output(out, [*FORMATS[format].FILES, *tables], overwrite=overwrite, inputs=[results.path])
         with output.writing() as staging:
             FORMATS[format].write(results, staging)
+            if tables:
+                write_csv(staging / CELL_LINES_NAME, results.cell_lines)
     return output.paths

@@ -61,7 +61,7 @@ def fit_as_original(
     if max_genes is not None or max_lines is not None:
         genes, lines = _at_most(screens.library.genes, max_genes, rng), _at_most(screens.lines, max_lines, rng)
         screens = subset(screens, genes=genes, lines=lines)
-    training = hold_out(screens, xv_frac, seed=seed) if xv_frac else screens
+    training = hold_out(screens, xv_frac, seed=seed)[0] if xv_frac else screens
     controls, _ = read_controls(pos_cons, neg_cons, screens)
     lists: Any = pos_cons, neg_cons
     kept = held = None

@@ -1,10 +1,15 @@
 """Fold changes of a library in cell lines, as one dense block per batch."""
 
+from collections.abc import Container
 from dataclasses import dataclass
+from itertools import count
 from typing import Any, Protocol
 
 import numpy as np
+import pandas as pd
 
+from torchdemeter.errors import InputError
+from torchdemeter.io.records import some
 from torchdemeter.library.reagents import Library
 
 
@@ -33,9 +38,26 @@ class Screens:
     batches: tuple[Batch, ...]  # in the order given
     digest: str  # of the labels, incidence and values: the same from CSV, DataFrames or a packed file
     record: dict[str, Any]  # JSON: "inputs" (name, role, sha256) and "notes" (what was dropped or merged)
+    cell_lines: pd.DataFrame | None = None  # text, with a row for each of `lines`; it changes no estimate
+
+    def fold_changes(self, batch: str) -> pd.DataFrame:
+        """The values of one batch: its cell lines by its hairpins. NaN is missing."""
+        found = next((each for each in self.batches if each.name == batch), None)
+        if found is None:
+            raise InputError(
+                f"The screens have no batch {batch!r}. They have {some(one.name for one in self.batches)}."
+            )
+        lines = pd.Index(self.lines[found.lines], name="cell_line")
+        return pd.DataFrame(found.values[:], lines, pd.Index(self.library.hairpins[found.hairpins], name="hairpin"))
 
     def __repr__(self) -> str:
         library = self.library
         axes = {"lines": self.lines, "batches": self.batches, "hairpins": library.hairpins, "genes": library.genes}
         sizes = ", ".join(f"{axis} {len(labels):,}" for axis, labels in axes.items())
         return f"<Screens: {sizes}, seeds {len(library.seeds):,}; sequences {library.sequence_kind}>"
+
+
+def unused_name(name: str, taken: Container[str]) -> str:
+    """A batch's name, with a number after it if another batch has it."""
+    names = (name if number == 1 else f"{name}_{number}" for number in count(1))
+    return next(name for name in names if name not in taken)

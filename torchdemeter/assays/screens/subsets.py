@@ -46,29 +46,39 @@ def subset(screens: Screens, *, lines: Iterable[str] | None = None, genes: Itera
     return _screens_of(library, screens.lines[used_lines], renumbered, record)
 
 
-def hold_out(screens: Screens, share: float, *, seed: int = 0) -> Screens:
-    """Blank a random share of the values. Labels and indices stay, so the held-out values are the new blanks.
+def hold_out(screens: Screens, share: float, *, seed: int = 0) -> tuple[Screens, Screens]:
+    """Split the values at random, to fit one part and test predictions on the other.
 
-    A hairpin or line that would lose all of its values in a batch keeps one.
+    A hairpin or line that would lose all of its values in a batch keeps one for training.
+
+    Args:
+        screens: From `read_screens`.
+        share: The share of the values to hold out.
+        seed: Decides which.
+
+    Returns:
+        The training and the test screens, in memory. Both have the labels and batches of `screens`, and each is
+        blank where the other has a value.
     """
     if not 0 <= share < 1:
         raise InputError(f"The share of values to hold out is {share}. It must be at least 0 and under 1.")
     rng = np.random.default_rng(seed)
-    batches, count = [], 0
+    train, test, count = [], [], 0
     for batch in screens.batches:
-        values = np.array(batch.values[np.arange(len(batch.lines))])
+        values = batch.values[np.arange(len(batch.lines))]
         draws = rng.random(values.shape, np.float32)
         draws[np.isnan(values)] = -1
         held = (draws >= 0) & (draws < share)
         held[draws.argmax(axis=0), np.arange(values.shape[1])] = False
         held[np.arange(len(values)), draws.argmax(axis=1)] = False
-        values[held] = np.nan
         count += int(held.sum())
-        batches.append(replace(batch, values=values))
+        train.append(replace(batch, values=np.where(held, np.nan, values)))
+        test.append(replace(batch, values=np.where(held, values, np.nan)))
     record = _record_of(screens)
     if count:
-        record.note("Values of these batches are held out at random.", [batch.name for batch in batches], count)
-    return _screens_of(screens.library, screens.lines, batches, record)
+        record.note("Values of these batches are held out at random.", [batch.name for batch in train], count)
+    training, testing = (_screens_of(screens.library, screens.lines, part, record) for part in (train, test))
+    return training, testing
 
 
 def _chosen(labels: np.ndarray, wanted: Iterable[str] | None, what: str) -> np.ndarray:

@@ -20,7 +20,7 @@ def write(results: Results, folder: Path) -> None:
     layers = {matrix.path: results.array(matrix.path) for matrix in GENE_MATRICES}
     data = anndata.AnnData(
         X=layers.pop("gene_effect"),
-        obs=results.lines.copy(),
+        obs=results.lines.join(results.cell_lines, rsuffix="_given"),
         var=results.genes.copy(),
         layers=layers,
         uns={"units": results.units, "scale": asdict(results.scale), "record": json.dumps(results.record)},

@@ -1,6 +1,7 @@
 """Fitting DEMETER2."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -9,6 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from torchdemeter.assays.screens.batches import Screens
+from torchdemeter.assays.screens.line_table import read_line_table
 from torchdemeter.assays.screens.reading import Inputs, read_controls, read_screens
 from torchdemeter.errors import InputError
 from torchdemeter.io.options import Count, NonNegative, Positive, Whole
@@ -40,6 +42,7 @@ def fit(
     negative: GeneList | None = None,
     preset: Preset = Settings.preset,
     reference: str | PathLike[str] | Results | None = None,
+    cell_lines: Source | None = None,
     threshold: float = Settings.threshold,
     seed: Whole = Settings.seed,
     out: str | PathLike[str] | None = None,
@@ -74,6 +77,7 @@ def fit(
         negative: Non-essential genes, whose median effect becomes 0.
         preset: "paper" is the published DEMETER2.
         reference: A finished run to score these screens against, on its scale. It is left unchanged.
+        cell_lines: A table with a row for each cell line, such as DepMap's Model.csv, to keep with the results.
         threshold: The effect below which a gene is a dependency.
         seed: Decides which cell lines share a minibatch.
         out: The run's folder. The same fit again resumes there.
@@ -102,7 +106,8 @@ def fit(
     log = None if metrics is None else Path(metrics)
     if log:
         spare_inputs(
-            [log], [targets, positive, negative, config, *(screens if isinstance(screens, list) else [screens])]
+            [log],
+            [targets, positive, negative, cell_lines, config, *(screens if isinstance(screens, list) else [screens])],
         )
     earlier = None if reference is None else open_reference(reference, settings, out)
     if not isinstance(screens, Screens):
@@ -115,6 +120,8 @@ def fit(
         screens = widen_screens(screens, earlier)
     controls, about_controls = read_controls(positive, negative, screens)
     record = Record(*(screens.record[part] + about_controls[part] for part in ("inputs", "notes")))
+    if cell_lines is not None:
+        screens = replace(screens, cell_lines=read_line_table(cell_lines, screens.lines, record))
     identity = fit_identity(screens, controls, settings, earlier)
 
     # Importing torch takes seconds, so it waits until the input is known to be good.

@@ -47,6 +47,7 @@ def write_run(
         if ranks.writes:
             whole = _whole_record(training, record, terms, scale)
             whole |= {"identity": identity, "units": scale.units, "threshold_scale": asdict(true_scale)}
+            whole["reference"] = screens.record.get("reference", {})
             write_results(
                 staging / RESULTS_NAME,
                 screens=screens, controls=controls, terms=terms, scale=scale, blocks=blocks(), record=whole,

@@ -38,6 +38,7 @@ def fit_identity(
         "control genes": controls and fingerprint(asdict(controls)),
         "reference": reference and fingerprint(reference.record["identity"]),
         **asdict(settings),
+        **({} if screens.cell_lines is None else {"cell-line table": fingerprint(screens.cell_lines.to_dict("list"))}),
     }
 
 
