@@ -19,8 +19,8 @@ import pandas as pd
 from scipy import stats
 
 import torchdemeter as td
-from torchdemeter.analysis.rsa import rsa
 from torchdemeter.models.screenbeam.simulation import draw_counts
+from torchdemeter.stats.rsa import rsa
 
 SAMPLES = {"case": "case_1,case_2,case_3", "control": "control_1,control_2,control_3"}
 CONSISTENCIES = (0.6, 0.82, 0.95)  # one in each of the paper's classes of quality

@@ -1,6 +1,6 @@
 """The figures of docs/analyses.md: p-values under the null, and the recovery of planted complexes and biomarkers.
 
-python -m scripts.study_analyses null [--scores MATRIX]
+python -m scripts.study_analyses null|lineages [--scores MATRIX]
 python -m scripts.study_analyses planted [--seeds 1 2 3]
 """
 
@@ -13,13 +13,14 @@ import pandas as pd
 
 import torchdemeter as td
 from torchdemeter.analysis.baselines import baselines
-from torchdemeter.analysis.correlation import correlate, p_value
 from torchdemeter.analysis.matrices import Matrix, read_matrix
-from torchdemeter.analysis.pair_tests import Side
+from torchdemeter.analysis.pair_tests import Side, pair_table
 from torchdemeter.io.records import Record
 from torchdemeter.library.joining import member_pairs
 from torchdemeter.models.demeter.simulation.draws import draw_batch
 from torchdemeter.models.demeter.simulation.shapes import SHAPES, invent_truth
+from torchdemeter.stats.correlation import correlate, p_value
+from torchdemeter.stats.covariates import Covariates
 
 COMPLEX_SIZE = 5
 CLASSES = {  # the kind of feature, the sign of its slope, and the kind of gene
@@ -131,6 +132,46 @@ def null_scores(rng: np.random.Generator, genes: int, lines: int) -> Matrix:
     return Matrix("null", ids, ids, np.arange(lines).astype(str), values.astype(np.float32), sd.astype(np.float32))
 
 
+def with_lineages(scores: Matrix, rng: np.random.Generator) -> tuple[Matrix, np.ndarray]:
+    """Add an effect of each of 20 lineages, of very unequal sizes, to every gene. Also returns the lines' lineages."""
+    lineages = rng.choice(20, len(scores.lines), p=(shares := 1 / np.arange(1, 21)) / shares.sum())
+    effects = rng.normal(0, np.nanmedian(np.nanstd(scores.values, axis=1)), (len(scores.ids), 20))
+    return replace(scores, values=scores.values + effects[:, lineages].astype(np.float32)), lineages
+
+
+def lineage_p_values(
+    scores: Matrix, lineages: np.ndarray, adjust: bool, pairs: int, rng: np.random.Generator
+) -> dict[str, np.ndarray]:
+    """Random pairs of genes, and of a gene and a feature whose level or frequency differs between lineages."""
+    half, covariates = len(scores.ids) // 2, Covariates.of(len(lineages), [lineages]) if adjust else None
+    first, second = scores.take(slice(half)), scores.take(slice(half, None))
+    left, levels = Side.against_features(first, False, covariates), rng.gamma(2, 0.5, (half, 20))[:, lineages]
+    sides = {
+        "gene": [Side.against_genes(part, False, covariates) for part in (first, second)],
+        "expression": (left, Side(rng.gamma(0.5, levels))),
+        "mutation": (left, Side(1.0 * (rng.random(levels.shape) < 0.1 * levels))),
+    }
+    chosen = np.divmod(rng.choice(half * half, pairs, replace=False), half)
+    return {name: pair_table(*both, *chosen, 20).p_value.to_numpy() for name, both in sides.items()}
+
+
+def study_lineages(path: str | None) -> pd.DataFrame:
+    rng = np.random.default_rng(1)
+    scores, lineages = with_lineages(null_scores(rng, 4_000, 500) if path is None else _shuffled(path, rng), rng)
+    rows = {
+        (test, against): {level: (p < level).mean() / level for level in (0.05, 1e-3, 1e-4)}
+        for test in ("unadjusted", "adjusted")
+        for against, p in lineage_p_values(scores, lineages, test == "adjusted", 500_000, rng).items()
+    }
+    return pd.DataFrame(rows).T
+
+
+def _shuffled(path: str, rng: np.random.Generator) -> Matrix:
+    real = read_matrix(path, "scores", Record())
+    real = real.take(rng.permutation(len(real.ids))[:6_000])
+    return replace(real, values=rng.permuted(real.values, axis=1))
+
+
 def null_p_values(scores: Matrix, paper: bool, rng: np.random.Generator) -> dict[str, np.ndarray]:
     """Half of the genes against the other half, and against features drawn at random."""
     half, lines = len(scores.ids) // 2, len(scores.lines)
@@ -140,8 +181,8 @@ def null_p_values(scores: Matrix, paper: bool, rng: np.random.Generator) -> dict
     carriers = rng.random((half, lines)).argsort(axis=1) < rng.integers(3, max(4, lines // 10), (half, 1))
     sides = {
         "gene": genes,
-        "expression": (left, Side.of_features(rng.gamma(0.5, 1, (half, lines)))),
-        "mutation": (left, Side.of_features(1.0 * carriers)),
+        "expression": (left, Side(rng.gamma(0.5, 1, (half, lines)))),
+        "mutation": (left, Side(1.0 * carriers)),
     }
     found = {}
     for name, (one, other) in sides.items():
@@ -158,9 +199,7 @@ def study_null(path: str | None) -> pd.DataFrame:
         made = null_scores(rng, 6_000, 712)
         matrices = {"with SDs": made, "without": replace(made, sd=None)}
     else:
-        real = read_matrix(path, "scores", Record())
-        real = real.take(rng.permutation(len(real.ids))[:6_000])
-        matrices = {"shuffled": replace(real, values=rng.permuted(real.values, axis=1))}
+        matrices = {"shuffled": _shuffled(path, rng)}
     rows = {
         (test, name, against): {level: (p < level).mean() / level for level in (0.5, 0.05, 1e-3, 1e-5)}
         for test in ("default", "paper")
@@ -172,9 +211,10 @@ def study_null(path: str | None) -> pd.DataFrame:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("study", choices=["null", "planted"])
+    parser.add_argument("study", choices=["null", "lineages", "planted"])
     parser.add_argument("--scores", help="a real matrix to shuffle, in place of simulated scores")
     parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3])
     arguments = parser.parse_args()
-    table = study_null(arguments.scores) if arguments.study == "null" else study_planted(arguments.seeds)
+    nulls = {"null": study_null, "lineages": study_lineages}
+    table = nulls[arguments.study](arguments.scores) if arguments.study in nulls else study_planted(arguments.seeds)
     print(table.to_string(float_format="{:.2f}".format))

@@ -6,11 +6,10 @@ from scipy import stats
 
 from scripts.study_analyses import null_p_values, null_scores
 from tests.analysis.direct import by_rank, weighted_fit
-from torchdemeter.analysis import correlation
-from torchdemeter.analysis.correlation import Profiles, correlate, p_value, paired, strongest
-from torchdemeter.analysis.matrices import Matrix
-from torchdemeter.analysis.normal_scores import normal_scores
+from torchdemeter.stats import correlation
+from torchdemeter.stats.correlation import Profiles, correlate, p_value, paired, strongest
 from torchdemeter.stats.fdr import benjamini_hochberg
+from torchdemeter.stats.normal_scores import normal_scores
 
 
 def draw(rng, rows, blanks, weighted):
@@ -64,8 +63,7 @@ def test_normal_scores_equal_quantiles_of_mean_ranks():
     values, sd = rng.normal(size=(300, 30)).round(1), np.where(np.arange(300)[:, None] % 2, rng.random((300, 30)), 1)
     values[rng.random(values.shape) < 0.2] = np.nan
     values[1], values[3] = 0.1, np.nan
-    labels = np.arange(300).astype(str)
-    found = normal_scores(Matrix("", labels, labels, labels[:30], values.astype("f4"), sd.astype("f4")))
+    found = normal_scores(values.astype("f4"), sd.astype("f4"))
     assert (found[1] == 0).all()
     assert np.isnan(found[3]).all()
     np.testing.assert_allclose(found[4:], [by_rank(*row) for row in zip(values[4:], sd[4:], strict=True)], atol=1e-6)

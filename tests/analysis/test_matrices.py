@@ -1,5 +1,6 @@
 """Matrices as people and DepMap save them, and the matching of their labels."""
 
+import h5py
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,6 +12,7 @@ from tests.analysis.direct import random_scores
 from torchdemeter.analysis.cell_lines import LineIndex
 from torchdemeter.analysis.gene_names import split_labels
 from torchdemeter.analysis.matrices import read_matrix
+from torchdemeter.assays.cell_lines import read_line_table
 from torchdemeter.io.records import Record
 from torchdemeter.library.gene_index import GeneIndex
 
@@ -29,6 +31,13 @@ def with_entries():
     return table.to_csv()
 
 
+def with_profiles():
+    table = pd.concat([BY_MODEL + 5, BY_MODEL]).rename_axis("ModelID").reset_index()
+    table.insert(0, "ProfileID", [f"PR-{number}x" for number in range(12)])
+    table.insert(1, "is_default_entry", [False] * 6 + [True] * 6)
+    return table.to_csv()
+
+
 def as_gct():
     names = [f"{line} ({model})" for model, line in MODELS.to_numpy()]
     table = SCORES.set_axis(names, axis=1).set_axis(pd.Index([str(100 + n) for n in range(8)], name="Name"))
@@ -42,6 +51,7 @@ FORMS = {
     "depmap": BY_MODEL.to_csv(),
     "depmap, named": BY_MODEL.iloc[::-1].to_csv(index_label="DepMap_ID"),
     "depmap with entries": with_entries(),
+    "depmap with profiles": with_profiles(),
     "gct": as_gct(),
     "european": SCORES.rename(columns=str.lower).to_csv(sep=";", decimal=","),
 }
@@ -50,7 +60,9 @@ FORMS = {
 @pytest.mark.parametrize("form", FORMS)
 def test_every_form_gives_the_same_matrix(form, tmp_path):
     (path := tmp_path / "features.txt").write_text(FORMS[form])
-    places, matched = LineIndex(read_matrix(SCORES, "scores", Record()), MODELS, Record()).read(path, "expression")
+    places, matched = LineIndex(
+        read_matrix(SCORES, "scores", Record()), read_line_table(MODELS, Record()), Record()
+    ).read(path, "expression")
     assert places.tolist() == list(range(6))
     np.testing.assert_allclose(matched.values, SCORES, rtol=1e-6)
     for matrix in (matched, read_matrix(path, "scores", Record())):
@@ -108,14 +120,16 @@ def test_few_matching_lines_are_refused_with_examples_of_both_sides():
     with pytest.raises(td.InputError, match=r"has 0 of the 6 .*'ACH-000000'.*'L0_LUNG'.*--cell-lines"):
         LineIndex(scores, None, Record()).read(BY_MODEL, "expression")
     with pytest.raises(td.InputError, match="has 1 of the 6"):
-        LineIndex(scores, MODELS[:1], Record()).read(BY_MODEL, "expression")
+        LineIndex(scores, read_line_table(MODELS[:1], Record()), Record()).read(BY_MODEL, "expression")
     with pytest.raises(td.InputError, match="are both the line 'L0_LUNG'"):
-        LineIndex(scores, MODELS, Record()).read(pd.concat([BY_MODEL, SCORES.T[:1]]), "expression")
+        LineIndex(scores, read_line_table(MODELS, Record()), Record()).read(
+            pd.concat([BY_MODEL, SCORES.T[:1]]), "expression"
+        )
 
 
 def test_a_short_name_of_two_lines_matches_neither():
     models = MODELS.assign(StrippedCellLineName=["TT", "TT", "A549", "", "", ""])
-    index = LineIndex(read_matrix(SCORES, "scores", Record()), models, Record())
+    index = LineIndex(read_matrix(SCORES, "scores", Record()), read_line_table(models, Record()), Record())
     assert index.find(["TT", "a549", "ACH-000001", ""]).tolist() == [-1, 2, 1, -1]
 
 
@@ -139,3 +153,40 @@ def test_any_table_is_read_whole_or_refused(tmp_path_factory, rows):
         assert "fuzz.csv" in str(error)
     else:
         assert matrix.values.shape == (len(set(matrix.ids)), len(set(matrix.lines)))
+
+
+def write_hdf5(path, data=BY_MODEL, **labels):
+    """As Chronos writes it: labels of a fixed length, and no attributes."""
+    with h5py.File(path, "w") as file:
+        file["data"] = data
+        for name, names in ({"dim_0": BY_MODEL.index, "dim_1": BY_MODEL.columns} | labels).items():
+            file[name] = np.array(list(names), "S")
+    return path
+
+
+def test_depmaps_hdf5_is_read_either_way_round(tmp_path):
+    turned = {"data": BY_MODEL.T.to_numpy(), "dim_0": BY_MODEL.columns, "dim_1": BY_MODEL.index}
+    for form in ({}, turned):
+        matrix = read_matrix(write_hdf5(tmp_path / "x.hdf5", **form), "scores", Record())
+        np.testing.assert_allclose(matrix.values, SCORES, rtol=1e-6)
+        assert (matrix.ids[1], matrix.symbols[1], matrix.lines[1]) == ("101", "S1", "ACH-000001")
+
+
+@pytest.mark.parametrize(
+    ("form", "message"),
+    [
+        ({"dim_0": ["a"]}, "not a matrix in DepMap's layout"),
+        ({"dim_1": ["a"] * 8}, "repeated label"),
+        ({"dim_0": ["a"] * 6}, "is repeated"),
+        ({"data": np.full((6, 8), b"x")}, "must be a matrix"),
+        ({"data": np.full((6, 8), np.inf)}, "infinite"),
+    ],
+)
+def test_a_faulty_hdf5_matrix_is_refused(form, message, tmp_path):
+    with pytest.raises(td.InputError, match=rf"x\.hdf5.*{message}"):
+        td.biomarkers(write_hdf5(tmp_path / "x.hdf5", **form))
+
+
+def test_profiles_without_their_models_are_refused():
+    with pytest.raises(td.InputError, match="Add DepMap's column ModelID"):
+        read_matrix(BY_MODEL.rename_axis("ProfileID").reset_index(), "scores", Record())

@@ -72,7 +72,8 @@ def test_plates_says_when_it_chose_the_positive_control_as_the_baseline():
         assert any("must pass the positive control" in note["what"] for note in notes) == told
 
 
-def test_an_hdf5_export_given_as_scores_is_named_for_what_it_is(capsys):
-    td.export(MadeUp().write(Path("run")), format="depmap", out="depmap")
-    assert run_command("torchdemeter biomarkers depmap/gene_effect.hdf5 --out found") == 2
-    assert "DepMap's HDF5 layout. Give the matrix as CSV" in capsys.readouterr().err
+def test_an_hdf5_export_gives_the_results_of_its_csv():
+    td.export(MadeUp().write(Path("run")), format="depmap", out=".")
+    for form in ("hdf5", "csv"):
+        assert run_command(f"torchdemeter biomarkers gene_effect.{form} --sd gene_effect_sd.{form} --out {form}") == 0
+    pd.testing.assert_frame_equal(*(pd.read_csv(f"{form}/dependencies.csv") for form in ("hdf5", "csv")))

@@ -6,8 +6,8 @@ from scipy import stats
 import torchdemeter as td
 from tests.analysis.direct import random_scores, weighted_fit
 from tests.results.made_up import MadeUp
-from torchdemeter.analysis.rsa import rsa
 from torchdemeter.cli.main import main
+from torchdemeter.stats.rsa import rsa
 
 SCORES, SD = random_scores(120, 30, missing=0.05)
 SCORES.iloc[:40] -= 1
@@ -38,7 +38,7 @@ def test_separation_equals_its_definitions():
 
 
 def test_each_lines_unexpressed_genes_are_its_negative_controls():
-    expression = (random_scores(120, 30, seed=1)[0] + 0.3).iloc[:, 1:]
+    expression = (random_scores(120, 30, seed=1)[0] + 0.3).iloc[:, 1:].clip(lower=0)
     lines = td.evaluate(SCORES, positive=POSITIVE, expression=expression.T).lines.set_index("cell_line")
     for line, levels in expression.items():
         expected = direct_separation(SCORES[line][:40], SCORES[line][40:][levels[40:] < 0.1])
@@ -130,7 +130,7 @@ def test_one_cell_line_is_enough():
         ({"positive": POSITIVE}, "needs both"),
         ({"positive": ["x"], "negative": NEGATIVE}, "lists 'x'"),
         ({"positive": POSITIVE, "negative": POSITIVE}, "both have"),
-        ({**CONTROLS, "expression": SCORES}, "Give one of them"),
+        ({**CONTROLS, "expression": SCORES.clip(lower=0)}, "Give one of them"),
         ({"positive": POSITIVE, "expression": SCORES + 9}, "none is below 0.1"),
         ({"against": SCORES.rename(lambda label: label.replace("S", "T").replace("(", "(9"))}, "0 genes in common"),
         ({"against": SCORES.add_prefix("X")}, "has 0 of the 30"),
@@ -149,3 +149,23 @@ def test_a_failed_screen_of_a_run_does_not_separate():
     run = td.fit(values, targets=made.targets, positive=made.positive, negative=made.negative)
     auc = td.evaluate(run).lines.set_index("cell_line")["auc"]
     assert auc[values.columns[3]] < 0.7 < 0.85 < auc.drop(values.columns[3]).min()
+
+
+def test_the_papers_log10_expression_gives_the_controls_of_its_rpkm():
+    rpkm = (random_scores(120, 30, seed=1)[0] + 0.3).clip(lower=0)
+    plain, logged = (td.evaluate(SCORES, positive=POSITIVE, expression=x) for x in (rpkm, np.log10(rpkm * 0.99 + 1e-3)))
+    pd.testing.assert_frame_equal(logged.lines, plain.lines)
+    assert "log10(RPKM + 0.001)" in logged.record["notes"][0]["what"]
+    with pytest.raises(td.InputError, match="Give --unexpressed-below"):
+        td.evaluate(SCORES, positive=POSITIVE, expression=rpkm - 1)
+    shifted = td.evaluate(SCORES, positive=POSITIVE, expression=rpkm - 1, unexpressed_below=-0.9)
+    pd.testing.assert_frame_equal(shifted.lines, plain.lines)
+
+
+def test_the_verdict_follows_the_controls():
+    apart = SCORES.sub(np.arange(len(SCORES)) < 40, axis=0)
+    assert td.evaluate(apart, **CONTROLS).verdict.level == "good"
+    assert td.evaluate(-apart, **CONTROLS).verdict.level == "poor"
+    assert td.evaluate(apart, against=SCORES).verdict.level == "unchecked"
+    [_, failed] = sorted(td.evaluate(apart.assign(L3_LUNG=-apart.L3_LUNG), **CONTROLS).verdict, key=lambda x: x.check)
+    assert failed.labels == ("L3_LUNG",)

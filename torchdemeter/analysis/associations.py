@@ -5,14 +5,15 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
-from torchdemeter.analysis.correlation import strongest
-from torchdemeter.analysis.findings import GENE_COLUMNS, TEST_COLUMNS, in_format
+from torchdemeter.analysis.adjustment import Adjustment
+from torchdemeter.analysis.columns import GENE_COLUMNS, LINEAGE_COLUMNS, TEST_COLUMNS, in_format
 from torchdemeter.analysis.matrices import Matrix
-from torchdemeter.analysis.pair_tests import Side, pair_table, ranked
+from torchdemeter.analysis.pair_tests import Side, candidates, is_confounded, pair_table, ranked, within_lineages
 from torchdemeter.analysis.relations import RELATIONS, GenePairs, biomarker_class
 from torchdemeter.errors import InputError
 from torchdemeter.io.records import Record
 from torchdemeter.io.schemas import Column, TableFormat
+from torchdemeter.stats.correlation import strongest
 from torchdemeter.stats.fdr import benjamini_hochberg
 
 MUTATIONS = ("damaging", "hotspot")
@@ -26,7 +27,11 @@ ASSOCIATIONS = TableFormat(
         Column("kind", "text", "expression, copy_number, damaging or hotspot."),
         Column("feature", "text", "The feature's gene."),
         Column("feature_symbol", "text", "Its symbol."),
-        Column("correlation", "float", "Pearson's, weighted by precision. Negative: the feature goes with dependency."),
+        Column(
+            "correlation",
+            "float",
+            "Pearson's, weighted by precision, after --adjust. Negative goes with dependency.",
+        ),
         Column("slope", "float", "The change in score for one unit of the feature, or for a mutation."),
         *TEST_COLUMNS,
         Column("rank", "integer", "Among the gene's rows, from 1."),
@@ -36,6 +41,7 @@ ASSOCIATIONS = TableFormat(
             "text",
             "At rank 1: CYCLOPS, oncogene mutation, oncogene expression, paralog loss, interaction, or blank.",
         ),
+        *LINEAGE_COLUMNS,
     ),
 )
 
@@ -44,6 +50,7 @@ def associate(
     scores: Matrix,
     matrices: Iterable[tuple[str, np.ndarray, Matrix]],
     related: dict[str, GenePairs],
+    adjustment: Adjustment,
     record: Record,
     *,
     top: int,
@@ -54,9 +61,13 @@ def associate(
     tables, tested = [], 0
     for kind, lines, features in matrices:
         features = _as_carriers(features, record) if kind in MUTATIONS else features
-        shared = scores.take(lines=lines)
-        left, right = Side.against_features(shared, paper), Side.of_features(features.values)
-        rows, columns, count = strongest(left.tested, right.tested, top, min_lines)
+        shared = adjustment.take(lines)
+        left = Side.against_features(scores.take(lines=lines), paper, shared.covariates)
+        right = Side(features.values, shared.covariates)
+        rows, columns, count = strongest(left.searched, right.searched, candidates(top, left), min_lines)
+        if shared.covariates:
+            best = ranked(pair_table(left, right, rows, columns, min_lines))
+            rows, columns = best.loc[best["rank"] <= top, ["row", "column"]].to_numpy(np.intp).T
         if not count:
             record.note("These matrices have no feature that varies over enough lines to test.", [features.source])
         known = {name: pairs.between(features) for name, pairs in related.items()}
@@ -65,6 +76,7 @@ def associate(
         tied = _tied(np.stack([rows, columns]), pd.concat(known.values()), features)
         rows, columns = np.unique(np.concatenate([[rows, columns], own, tied], axis=1), axis=1)
         table = pair_table(left, right, rows, columns, min_lines).reset_index(drop=True)
+        table["lineage_p_value"] = within_lineages(left, right, table, shared.with_lineage)
         for name in RELATIONS:
             table[name] = np.isin(_keys(table, features), _keys(known[name], features) if name in known else [])
         labels = features.labels(table.column.to_numpy(), ("feature", "feature_symbol"))
@@ -76,6 +88,7 @@ def associate(
     table = table.assign(distance=np.select(flags, range(len(flags)), len(flags)))
     table = ranked(table.assign(relation=np.select(flags, RELATIONS, "").astype(object)), ("distance", "column"))
     table["fdr"] = benjamini_hochberg(table.p_value.to_numpy(), tested)
+    table["confounded"] = is_confounded(table)
     table["biomarker_class"] = np.where(table["rank"] == 1, biomarker_class(table), "")
     return in_format(ASSOCIATIONS, table.join(scores.labels(table.row.to_numpy())))
 

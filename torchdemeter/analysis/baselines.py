@@ -3,8 +3,8 @@
 import numpy as np
 
 from torchdemeter.analysis.matrices import Matrix
-from torchdemeter.analysis.rsa import rsa
 from torchdemeter.assays.screens.batches import Screens
+from torchdemeter.stats.rsa import Rsa
 
 
 def baselines(screens: Screens, lines: np.ndarray) -> dict[str, Matrix]:
@@ -12,14 +12,14 @@ def baselines(screens: Screens, lines: np.ndarray) -> dict[str, Matrix]:
     library = screens.library
     hairpins, genes = library.targets.T
     average, by_rank = np.full((2, len(lines), len(library.genes)), np.nan, np.float32)
+    rsa = Rsa(genes, len(library.genes))
     for row, line in enumerate(lines):
         values = _z_scores(screens, line)[hairpins]
+        by_rank[row] = rsa(values)
         measured = ~np.isnan(values)
         values, owners = values[measured], genes[measured]
         count = np.bincount(owners, minlength=len(library.genes))
         np.divide(np.bincount(owners, values, len(count)), count, out=average[row], where=count > 0)
-        found = rsa(values, owners)
-        by_rank[row, found.index] = found
     return {
         name: Matrix("the screens", library.genes, library.symbols, screens.lines[lines], values.T)
         for name, values in (("gene_average", average), ("rsa", by_rank))

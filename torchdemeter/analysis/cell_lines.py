@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from torchdemeter.analysis.matrices import LINE_HEADERS, Matrix, read_matrix
+from torchdemeter.assays.cell_lines import LineTable
 from torchdemeter.errors import InputError
 from torchdemeter.io.records import Record, some
 from torchdemeter.io.schemas import Column, TableFormat
@@ -16,16 +17,6 @@ from torchdemeter.library.genes import spellings
 
 LEAST_MATCHED = 0.25  # of the lines of the smaller table
 
-CELL_LINES = TableFormat(
-    "cell-lines",
-    "The names of each cell line. DepMap's Model.csv and sample_info.csv do as they are.",
-    (
-        Column("ModelID", "text", "DepMap's id, as ACH-000681.", aliases=("DepMap_ID", "Broad_ID")),
-        Column("CCLEName", "text", "The CCLE name, as A549_LUNG, or your own.", aliases=("CCLE_ID", "cell_line")),
-        Column("StrippedCellLineName", "text", "A short name, as A549.", required=False),
-        Column("CellLineName", "text", "The usual name, as A-549.", required=False),
-    ),
-)
 LINE_LIST = TableFormat(
     "line-list",
     "The cell lines of one group. One bare column also does.",
@@ -44,9 +35,8 @@ LINE_GROUPS = TableFormat(
 class LineIndex:
     """Finds the cell lines of a score matrix: by name in any case, or through a table of other names."""
 
-    def __init__(self, scores: Matrix, table: Source | None, record: Record) -> None:
-        self._scores, self._record, self._has_table = scores, record, table is not None
-        self._models = {} if table is None else _read_models(table, record)
+    def __init__(self, scores: Matrix, table: LineTable | None, record: Record) -> None:
+        self._scores, self._record, self._table = scores, record, table
         self._exact = {line: place for place, line in enumerate(scores.lines)}
         keys = [self._keys(line) for line in scores.lines]
         uses = Counter(key for own in keys for key in own)
@@ -77,7 +67,7 @@ class LineIndex:
         absent = np.delete(lines, places[found])
         needed = max(least, int(np.ceil(LEAST_MATCHED * min(len(lines), len(names)))))
         if len(found) < needed:
-            mend = "Add them to the table of --cell-lines." if self._has_table else _GIVE_TABLE
+            mend = "Add them to the table of --cell-lines." if self._table else _GIVE_TABLE
             raise InputError(
                 f"{source} has {len(found):,} of the {len(lines):,} cell lines of {self._scores.source}, and "
                 f"{needed:,} are needed. Without a match are its {some(names[places < 0], 3) or 'none'}, and the "
@@ -111,23 +101,10 @@ class LineIndex:
         groups[places] = rows.group.to_numpy()[theirs]
         return groups, table.source
 
-    def _keys(self, line: str) -> list[str]:
-        names = [name.casefold() for name in spellings(line)]  # CCLE's files have `A549_LUNG (ACH-000681)`
-        return list(dict.fromkeys(self._models.get(name, name) for name in names))
+    def _keys(self, line: str) -> list[str | int]:
+        """Each of a line's names, or its row in the table."""
+        rows = self._table.rows if self._table else {}
+        return list(dict.fromkeys(rows.get(name.casefold(), name.casefold()) for name in spellings(line)))
 
 
 _GIVE_TABLE = "If the two name lines differently, give --cell-lines a table of both names, such as DepMap's Model.csv."
-
-
-def _read_models(source: Source, record: Record) -> dict[str, str]:
-    """The id for each name. A name that one column gives to two ids is not used."""
-    table = read_table(source, CELL_LINES)
-    record.read(table.source, "cell_lines", table.sha256)
-    ids = [model.casefold() for model in table.columns["ModelID"]]
-    models: dict[str, str] = {}
-    for column in reversed(CELL_LINES.columns):
-        names = table.columns.get(column.name, ())
-        pairs = {(name.casefold(), model) for name, model in zip(names, ids, strict=False) if name and model}
-        uses = Counter(name for name, _ in pairs)
-        models |= {name: model if uses[name] == 1 else name for name, model in pairs}
-    return models

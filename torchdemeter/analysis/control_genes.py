@@ -19,6 +19,8 @@ from torchdemeter.library.control_lists import (
 from torchdemeter.library.genes import gene_ids
 
 LEAST_HELD_OUT = 10
+UNEXPRESSED_BELOW = 0.1  # the DEMETER2 paper's, in RPKM; it suits log2(TPM + 1) too
+_PSEUDO_RPKM = 0.001  # which the paper adds before taking log10
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,6 +70,20 @@ def control_genes(
         by_line = by_line & (unexpressed == 1)
         neutral = neutral & (by_line.sum(axis=1) > (unexpressed == 0).sum(axis=1))
     return ControlGenes(essential, neutral, by_line, None if scores.targets is None else not seen.any())
+
+
+def usual_limit(expression: Matrix, record: Record) -> float:
+    """The level under which a gene is unexpressed, for the scales that can be recognised."""
+    least = np.nanmin(expression.values, initial=0)
+    if least == 0:
+        return UNEXPRESSED_BELOW
+    if not np.isclose(least, np.log10(_PSEUDO_RPKM), atol=1e-3):
+        raise InputError(
+            f"{expression.source} has values down to {least:g}, so its scale is not known. Give --unexpressed-below "
+            "the level under which a gene is not expressed, such as -1 for log10(RPKM)."
+        )
+    record.note("Expression is taken for log10(RPKM + 0.001), and is absent below -1.", [expression.source])
+    return float(np.log10(UNEXPRESSED_BELOW))
 
 
 def unexpressed_genes(scores: Matrix, lines: np.ndarray, expression: Matrix, limit: float) -> np.ndarray:

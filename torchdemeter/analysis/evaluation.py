@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from torchdemeter.analysis import score_measures
+from torchdemeter.analysis.columns import GENE_COLUMNS
 from torchdemeter.analysis.control_genes import ControlGenes
-from torchdemeter.analysis.findings import GENE_COLUMNS
 from torchdemeter.analysis.matrices import Matrix
 from torchdemeter.errors import InputError
 from torchdemeter.io.records import some

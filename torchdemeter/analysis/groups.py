@@ -4,10 +4,14 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from torchdemeter.analysis.findings import GENE_COLUMNS, in_format
+from torchdemeter.analysis.adjustment import Adjustment
+from torchdemeter.analysis.columns import GENE_COLUMNS, LINEAGE_COLUMNS, in_format
 from torchdemeter.analysis.matrices import Matrix
-from torchdemeter.analysis.pair_tests import Side, pair_table
+from torchdemeter.analysis.pair_tests import Side, is_confounded, pair_table, within_lineages
+from torchdemeter.errors import InputError
 from torchdemeter.io.schemas import Column, TableFormat
+from torchdemeter.io.words import some_of
+from torchdemeter.stats.covariates import Covariates
 from torchdemeter.stats.fdr import benjamini_hochberg
 
 LEAST_IN_GROUP = 2
@@ -17,29 +21,53 @@ DIFFERENCES = TableFormat(
     "Each gene's difference between two groups of cell lines, the most significant first.",
     (
         *GENE_COLUMNS,
-        Column("effect", "float", "Case minus control. Negative: the case lines depend on the gene more."),
+        Column(
+            "effect", "float", "Case minus control, after --adjust. Negative: the case lines depend on the gene more."
+        ),
         Column("case_mean", "float", "Weighted by precision."),
         Column("control_mean", "float", "Weighted by precision."),
         Column("n_case", "integer", "Case lines with a score."),
         Column("n_control", "integer", "Control lines with a score."),
         Column("p_value", "float", "Two-sided. Blank if a group has fewer than two scores, or they do not vary."),
         Column("fdr", "float", "Benjamini-Hochberg over the genes."),
+        *LINEAGE_COLUMNS,
     ),
 )
 
 
-def compare_groups(scores: Matrix, case: np.ndarray, control: np.ndarray, paper: bool) -> pd.DataFrame:
+def compare_groups(
+    scores: Matrix, case: np.ndarray, control: np.ndarray, adjustment: Adjustment, paper: bool
+) -> pd.DataFrame:
     """`case` and `control` are places among the lines."""
-    table, both = scores.labels(), scores.take(lines=np.concatenate([case, control]))
+    table, places = scores.labels(), np.concatenate([case, control])
+    both, adjustment, is_case = scores.take(lines=places), adjustment.take(places), np.arange(len(places)) < len(case)
     for name, lines in (("case", case), ("control", control)):
         group = scores.take(lines=lines)
         table[f"{name}_mean"], table[f"n_{name}"] = group.means(), (~np.isnan(group.values)).sum(axis=1)
     genes = np.flatnonzero(np.minimum(table.n_case, table.n_control) >= LEAST_IN_GROUP)
-    is_case = Side.of_features(np.repeat([[1.0, 0.0]], [len(case), len(control)], axis=1))
-    tests = pair_table(Side.against_features(both, paper), is_case, genes, np.zeros_like(genes), 0)
-    p_values = tests.set_index("row").p_value
-    if not paper:  # ranks can be no more extreme than the two orders that part the groups
-        p_values = p_values.clip(lower=2 / special.binom(table.n_case + table.n_control, table.n_case)[p_values.index])
-    fdr = pd.Series(benjamini_hochberg(p_values.to_numpy()), p_values.index)
-    table = table.assign(effect=table.case_mean - table.control_mean, p_value=p_values, fdr=fdr)
-    return in_format(DIFFERENCES, table.sort_values(["p_value", "effect"]))
+    left, right = (
+        Side.against_features(both, paper, adjustment.covariates),
+        Side(1.0 * is_case[None], adjustment.covariates),
+    )
+    if not right.searched.values.any():
+        raise InputError(
+            f"The two groups follow from {some_of(adjustment.names)}, so no difference is left after adjusting for "
+            "that. Leave it out of --adjust."
+        )
+    tests = pair_table(left, right, genes, np.zeros_like(genes), 0)
+    tests["lineage_p_value"] = within_lineages(left, right, tests, adjustment.with_lineage)
+    tests = tests.set_index("row")
+    for name, covariates in {"p_value": adjustment.covariates, "lineage_p_value": adjustment.with_lineage}.items():
+        if not paper:
+            tests[name] = np.maximum(tests[name], _perfect_split(both.values[tests.index], is_case, covariates))
+    tests["fdr"] = benjamini_hochberg(tests.p_value.to_numpy())
+    table = table.join(tests[["p_value", "fdr", "lineage_p_value"]])
+    table["effect"] = tests.slope if adjustment.covariates else table.case_mean - table.control_mean
+    return in_format(DIFFERENCES, table.assign(confounded=is_confounded(table)).sort_values(["p_value", "effect"]))
+
+
+def _perfect_split(values: np.ndarray, is_case: np.ndarray, covariates: Covariates | None) -> np.ndarray:
+    """Ranks can be no more extreme than the two orders that part the groups within every stratum."""
+    strata, present = (covariates or Covariates.of(len(is_case))).members, ~np.isnan(values)
+    with np.errstate(over="ignore"):
+        return np.minimum(2 / special.binom(present @ strata, (present & is_case) @ strata).prod(axis=1), 1)

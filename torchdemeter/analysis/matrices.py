@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Literal, Self
 
 import numpy as np
@@ -11,6 +12,7 @@ import pandas as pd
 
 from torchdemeter.analysis.gene_names import split_labels
 from torchdemeter.errors import InputError
+from torchdemeter.io.depmap_hdf5 import is_depmap_hdf5, read_depmap_hdf5
 from torchdemeter.io.records import Record, some
 from torchdemeter.io.schemas import Column, TableFormat
 from torchdemeter.io.tables import Source, read_table
@@ -41,10 +43,16 @@ GENE_MATRIX = _WideFormat(
         Column("gene", "text", "The label, where rows are genes.", required=False, aliases=("Gene ID", "Entrez ID")),
         Column("symbol", "text", "The row's gene symbol.", required=False, aliases=("Gene Symbol", "Description")),
         Column("cell_line", "text", "The label, where rows are cell lines.", required=False, aliases=LINE_HEADERS),
-        Column("IsDefaultEntryForModel", "flag", "DepMap's: rows with No are left out.", required=False),
+        Column(
+            "IsDefaultEntryForModel",
+            "flag",
+            "DepMap's: rows with No are left out.",
+            required=False,
+            aliases=("is_default_entry",),
+        ),
         *(
             Column(name, "text", "DepMap's; not used.", required=False)
-            for name in ("SequencingID", "ModelConditionID", "IsDefaultEntryForMC")
+            for name in ("SequencingID", "ProfileID", "ModelConditionID", "IsDefaultEntryForMC")
         ),
     ),
     cells="one column of numbers for each cell line or gene",
@@ -94,14 +102,17 @@ def read_matrix(
     known_lines: Callable[[np.ndarray], int] | None = None,
 ) -> Matrix:
     """Read a matrix. Unless `genes_in` says, its lines lie on the axis with more `known_lines`, or as labels show."""
-    if genes_in not in (None, "rows", "columns"):
-        raise InputError(f"--genes-in {genes_in} is not known. Choose rows or columns.")
     if isinstance(source, pd.DataFrame) and _reads_faster_transposed(source):
         genes_in = genes_in or {"cell_line": "columns", "gene": "rows"}.get(source.index.name)  # type: ignore[assignment]
         source, genes_in = source.T, genes_in and ("rows" if genes_in == "columns" else "columns")
-    table = read_table(source, GENE_MATRIX, name=f"the {role} DataFrame", dtype=np.float32)
+    if is_depmap_hdf5(source):
+        table = read_depmap_hdf5(Path(source), "label")
+    else:
+        table = read_table(source, GENE_MATRIX, name=f"the {role} DataFrame", dtype=np.float32)
     record.read(table.source, role, table.sha256)
     header = next((name for name in ("cell_line", "gene", "label", "symbol") if name in table.columns), None)
+    if header in ("label", None) and {"ProfileID", "SequencingID"} & table.columns.keys():
+        raise InputError(f"{table.source} names profiles, and not their cell lines. Add DepMap's column ModelID.")
     if header is None:
         raise InputError(f"{table.source} has no column of genes or cell lines. Put their names in its first column.")
     kept = table.columns.get("IsDefaultEntryForModel", np.ones(len(table.rows), bool))
@@ -136,7 +147,7 @@ def _reads_faster_transposed(frame: pd.DataFrame) -> bool:
 
 def _check_labels(labels: np.ndarray, numbers: np.ndarray, source: str) -> None:
     if not len(labels):
-        raise InputError(f"{source}: IsDefaultEntryForModel is No in every row. Remove that column to use them.")
+        raise InputError(f"{source}: no row is a default entry. Remove that column to use them.")
     if (blank := labels == "").any():
         raise InputError(f"{source}, row {numbers[blank.argmax()]} has no gene or cell line. Name it, or remove it.")
     if (again := pd.Index(labels).duplicated()).any():
@@ -157,6 +168,7 @@ def _gene_axis(
         (header in ("gene", "symbol")) - (header == "cell_line"),
         (len(rows) > MOST_LINES) - (len(columns) > MOST_LINES),
         like_genes(rows) - like_genes(columns),
+        -is_depmap_hdf5(source),  # Chronos and the export have lines in rows
         known_lines is not None,  # no line matches either way, which the caller reports
     )
     if sign := next(filter(None, signs), 0):

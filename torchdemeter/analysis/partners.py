@@ -5,11 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from torchdemeter.analysis.correlation import correlate, strongest
-from torchdemeter.analysis.findings import GENE_COLUMNS, TEST_COLUMNS, in_format
-from torchdemeter.analysis.pair_tests import Side, pair_table, ranked
+from torchdemeter.analysis.adjustment import Adjustment
+from torchdemeter.analysis.columns import GENE_COLUMNS, LINEAGE_COLUMNS, TEST_COLUMNS, in_format
+from torchdemeter.analysis.pair_tests import Side, candidates, is_confounded, pair_table, ranked, within_lineages
 from torchdemeter.analysis.scores import Scores
 from torchdemeter.io.schemas import Column, TableFormat
+from torchdemeter.stats.correlation import correlate, strongest
 from torchdemeter.stats.fdr import benjamini_hochberg
 
 NETWORK_SIZE = 25
@@ -21,13 +22,23 @@ _PAIR_COLUMNS = (
     *GENE_COLUMNS,
     Column("partner", "text", "The other gene."),
     Column("partner_symbol", "text", "Its symbol."),
-    Column("correlation", "float", "Pearson's, with each line weighted by 1 / (the product of the two SDs)."),
+    Column(
+        "correlation",
+        "float",
+        "Pearson's, with each line weighted by 1 / (the product of the two SDs); partial with --adjust.",
+    ),
 )
 _SHARED = Column("shared_hairpins", "float", "Hairpins that target both, which alone correlate them. For a run only.")
 PARTNERS = TableFormat(
     "codependency-partners",
     "Each gene's top partners, the most significant first.",
-    (*_PAIR_COLUMNS, *TEST_COLUMNS, Column("rank", "integer", "Among the gene's partners, from 1."), _SHARED),
+    (
+        *_PAIR_COLUMNS,
+        *TEST_COLUMNS,
+        Column("rank", "integer", "Among the gene's partners, from 1."),
+        _SHARED,
+        *LINEAGE_COLUMNS,
+    ),
 )
 EDGES = TableFormat(
     "codependency-edges",
@@ -53,14 +64,16 @@ class Network:
 
 
 class PartnerSearch:
-    def __init__(self, scores: Scores, min_lines: int, paper: bool) -> None:
-        self._scores, self._min_lines = scores, min_lines
-        self._side = Side.against_genes(scores, paper)
+    def __init__(self, scores: Scores, adjustment: Adjustment, min_lines: int, paper: bool) -> None:
+        self._scores, self._min_lines, self._with_lineage = scores, min_lines, adjustment.with_lineage
+        self._side = Side.against_genes(scores, paper, adjustment.covariates)
 
     def partners(self, genes: np.ndarray, top: int) -> pd.DataFrame:
         """The `top` partners of each of `genes`, given by index."""
         table = self._top(genes, top)
-        return in_format(PARTNERS, self._labelled(table.assign(row=genes[table.row])))
+        table["row"] = genes[table.row]
+        table["lineage_p_value"] = within_lineages(self._side, self._side, table, self._with_lineage)
+        return in_format(PARTNERS, self._labelled(table.assign(confounded=is_confounded(table))))
 
     def network(self, gene: int) -> Network:
         """The paper's network: a gene and its top partners, joined where they correlate far more than most pairs."""
@@ -77,13 +90,17 @@ class PartnerSearch:
     def _top(self, genes: np.ndarray, top: int) -> pd.DataFrame:
         """`row` counts among `genes`."""
         side = self._side
-        rows, columns, tested = strongest(side.tested[genes], side.tested, top, self._min_lines, own=genes)
+        rows, columns, tested = strongest(
+            side.searched[genes], side.searched, candidates(top, side), self._min_lines, own=genes
+        )
         table = pair_table(side, side, genes[rows], columns, self._min_lines)
-        return ranked(table.assign(row=rows[table.index], fdr=benjamini_hochberg(table.p_value.to_numpy(), tested)))
+        table = ranked(table.assign(row=rows[table.index]))
+        table = table[table["rank"] <= top].reset_index(drop=True)
+        return table.assign(fdr=benjamini_hochberg(table.p_value.to_numpy(), tested))
 
     def _background(self) -> tuple[float, float]:
         """The mean and SD of the strength of all pairs, from a fixed sample of genes."""
-        sample = self._side.tested[np.random.default_rng(0).permutation(len(self._scores.ids))[:_BACKGROUND_GENES]]
+        sample = self._side.searched[np.random.default_rng(0).permutation(len(self._scores.ids))[:_BACKGROUND_GENES]]
         correlation, count = correlate(sample, sample)
         values = pd.Series(_strength(correlation, count)[np.triu(count >= self._min_lines, 1)], dtype=float)
         return values.mean(), values.std()

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 
 from torchdemeter.analysis.control_genes import ControlGenes
-from torchdemeter.analysis.correlation import Profiles, correlate, paired
 from torchdemeter.analysis.matrices import Matrix
+from torchdemeter.stats.correlation import Profiles, correlate, paired
 from torchdemeter.stats.separation import auc, ssmd
 
 LEAST_LINES = 5  # for a correlation across lines

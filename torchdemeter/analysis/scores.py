@@ -7,18 +7,19 @@ from os import PathLike
 from pathlib import Path
 from typing import TypeAlias
 
-import h5py
 import numpy as np
 import pandas as pd
 
-from torchdemeter.analysis.correlation import row_blocks
 from torchdemeter.analysis.matrices import Axis, Matrix, read_matrix
 from torchdemeter.errors import InputError
-from torchdemeter.io.hdf5 import damage_reported, open_any
+from torchdemeter.io.depmap_hdf5 import is_depmap_hdf5
 from torchdemeter.io.records import Record, some
 from torchdemeter.io.tables import Source
+from torchdemeter.results.layout import HIT_FDR
 from torchdemeter.results.lookup import find_gene
 from torchdemeter.results.reader import Results
+from torchdemeter.stats.correlation import row_blocks
+from torchdemeter.stats.heterogeneity import total_sd
 
 ScoreSource: TypeAlias = Source | Results
 
@@ -31,13 +32,14 @@ class Scores(Matrix):
     positive: frozenset[str] = frozenset()
     negative: frozenset[str] = frozenset()
     batches: dict[str, str] = field(default_factory=dict)  # for each line, the names of its batches
+    annotations: pd.DataFrame | None = None  # the run's table of cell lines
     targets: pd.DataFrame | None = None  # `hairpin` and `gene`, for hairpins that have several genes
 
 
 def is_run(source: ScoreSource) -> bool:
     if isinstance(source, str | PathLike):
         path = Path(source)
-        return path.is_dir() or path.suffix.lower() in (".h5", ".hdf5")
+        return path.is_dir() or (path.suffix.lower() in (".h5", ".hdf5") and not is_depmap_hdf5(path))
     return isinstance(source, Results)
 
 
@@ -63,8 +65,6 @@ def read_scores(
     elif sd is not None:
         raise InputError("A run has its own SDs. Give --sd only with a matrix of scores.")
     else:
-        if not isinstance(source, Results) and _is_release(Path(source)):
-            raise InputError(f"{source} is in DepMap's HDF5 layout. Give the matrix as CSV, or the folder of its run.")
         with nullcontext(source) if isinstance(source, Results) else Results(source) as run:
             scores = _of_run(run, record, role, unshrunk, keep_filtered, keep)
     if np.isnan(scores.values).all():
@@ -72,16 +72,17 @@ def read_scores(
     return scores
 
 
+def dependent_lines(source: ScoreSource) -> pd.Series | None:
+    """For each gene's id, the lines that depend on it at the FDR of a hit. Only a run gives one."""
+    if not is_run(source):
+        return None
+    with nullcontext(source) if isinstance(source, Results) else Results(source) as run:
+        return pd.Series((run.array("dependency_fdr") <= HIT_FDR).sum(axis=0), run.labels("genes"))
+
+
 def batch_labels(batches: np.ndarray, screened: np.ndarray) -> list[str]:
     """For each line of `screened` [batches, lines], one name for the set of its batches."""
     return ["+".join(batches[members]) for members in screened.T]
-
-
-def _is_release(path: Path) -> bool:
-    if not (path.is_file() and h5py.is_hdf5(path)):
-        return False
-    with damage_reported(path), open_any(path) as file:
-        return "dim_0" in file
 
 
 def _of_run(
@@ -99,7 +100,7 @@ def _of_run(
     for part in row_blocks(len(sd)):
         sd[part][~(sd[part] > 0)] = 1  # a fit of point estimates has no SDs
         if unshrunk:
-            sd[part] = _total_sd(values[part], sd[part])
+            sd[part] = total_sd(values[part], sd[part])
     pairs, batches = run.array("library/targets"), run.array("batches/id")
     hairpins, genes = pairs[run.array("hairpins/n_genes")[pairs[:, 0]] > 1].T
     screened = ~np.isnan(run.array("screens/scale"))
@@ -109,22 +110,9 @@ def _of_run(
         positive=frozenset(ids[run.array("genes/positive_control")]),
         negative=frozenset(ids[run.array("genes/negative_control")]),
         batches=dict(zip(lines, batch_labels(batches, screened), strict=True)),
+        annotations=run.cell_lines,
         targets=pd.DataFrame({"hairpin": hairpins, "gene": ids[genes]}),
     )  # fmt: skip
-
-
-def _total_sd(values: np.ndarray, error: np.ndarray) -> np.ndarray:
-    """Each standard error, with its gene's variance between lines added: DerSimonian and Laird's estimate."""
-    present = ~np.isnan(values)
-    variance = np.square(error)
-    weight, filled = np.where(present, 1 / variance, 0), np.where(present, values, 0)
-    total = weight.sum(axis=1)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        filled -= (np.einsum("gl,gl->g", weight, filled) / total)[:, None]
-        excess = np.einsum("gl,gl,gl->g", weight, filled, filled) - (present.sum(axis=1, dtype=np.float32) - 1)
-        between = excess / (total - np.einsum("gl,gl->g", weight, weight) / total)
-    variance += np.where((between > 0) & (present.sum(axis=1) > 1), between, 0)[:, None]
-    return np.sqrt(variance, out=variance)
 
 
 def _with_sd(scores: Matrix, source: Source, record: Record) -> Matrix:

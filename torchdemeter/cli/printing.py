@@ -30,7 +30,7 @@ def run(result: "Run", options: Namespace) -> None:
 
 def analysis(result: Any, options: Namespace) -> None:
     show_notes(result.record["notes"])
-    show_results(result.summary(), options.out, report=False)
+    show_results([*result.summary(), *result.verdict.summary()], options.out, report=False)
 
 
 def paths(result: Path | list[Path], options: Namespace) -> None:

@@ -1,6 +1,8 @@
 """Biomarkers: what sets apart the cell lines that need a gene."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from os import PathLike
 from os.path import isfile
 from pathlib import Path
@@ -9,13 +11,14 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
+from torchdemeter.analysis.adjustment import find_adjustment
 from torchdemeter.analysis.associations import associate
 from torchdemeter.analysis.cell_lines import LineIndex
 from torchdemeter.analysis.essentiality import classify_dependencies
 from torchdemeter.analysis.groups import LEAST_IN_GROUP, compare_groups
 from torchdemeter.analysis.matrices import Axis, Matrix
 from torchdemeter.analysis.relations import GenePairs
-from torchdemeter.analysis.scores import Scores, ScoreSource, is_run, read_scores
+from torchdemeter.analysis.scores import Scores, ScoreSource, dependent_lines, is_run, read_scores
 from torchdemeter.analysis.searches import (
     MIN_LINES,
     MinLines,
@@ -25,6 +28,9 @@ from torchdemeter.analysis.searches import (
     chosen_genes,
     gene_names,
 )
+from torchdemeter.analysis.verdicts.analyses import judge_tests
+from torchdemeter.analysis.verdicts.findings import Verdict
+from torchdemeter.assays.cell_lines import read_line_table
 from torchdemeter.errors import InputError
 from torchdemeter.io.options import Count
 from torchdemeter.io.records import Record, some
@@ -50,6 +56,11 @@ class Biomarkers(Tables):
     dependencies: pd.DataFrame
     associations: pd.DataFrame | None
     differences: pd.DataFrame | None
+
+    @cached_property
+    def verdict(self) -> Verdict:
+        """Whether lineage lies behind the findings, as data."""
+        return judge_tests([table for table in (self.associations, self.differences) if table is not None], self.record)
 
     def summary(self, fdr: float = 0.1) -> list[str]:
         """A line for each table."""
@@ -82,6 +93,7 @@ def biomarkers(
     paralogs: Source | None = None,
     interactions: Source | None = None,
     cell_lines: Source | None = None,
+    adjust: str | Sequence[str] = (),
     case: Group | None = None,
     control: Group | None = None,
     groups: Source | None = None,
@@ -109,7 +121,8 @@ def biomarkers(
         hotspot: A matrix that is above 0 where a gene has a hotspot mutation.
         paralogs: Pairs of paralogs, to find paralog loss.
         interactions: Pairs of genes whose proteins interact.
-        cell_lines: Each line's DepMap id and CCLE name, as in DepMap's Model.csv.
+        cell_lines: A table of the lines' names and properties, such as DepMap's Model.csv.
+        adjust: What to adjust the tests for: lineage, batch, or columns of `cell_lines` or of the run's own table.
         case: Cell lines, joined by commas, or a file that lists them. With `groups`, the names of groups.
         control: What they are compared with. By default, all other lines.
         groups: A table of cell lines and their groups.
@@ -134,6 +147,8 @@ def biomarkers(
         raise InputError("No case lines are named. Give --case, to compare groups of cell lines.")
     if group_by is not None and groups is None:
         raise InputError("--group-by names a column of the table of --groups. Give that too.")
+    if len(adjust) and not features and case is None:
+        raise InputError("--adjust applies to tests. Give features, such as --expression, or --case.")
     inputs = [scores, sd, case, control, cell_lines, groups, *features.values(), *lists.values()]
     output = None if out is None else Biomarkers.output(out, inputs, overwrite=overwrite)
     for source in features.values():  # each is read only when its turn comes
@@ -148,21 +163,33 @@ def biomarkers(
     tested = read(record, unshrunk=False)
     chosen = chosen_genes(tested, names)
     threshold = float(tested.threshold if threshold is None else threshold)
-    dependencies = classify_dependencies(tested, threshold, chosen)
+    dependencies = classify_dependencies(
+        tested, threshold, chosen, dependent_lines(scores) if threshold == tested.threshold else None
+    )
     if is_run(scores) and not paper and (features or case is not None):
         tested = read(Record(), unshrunk=True)
     tested = tested.take(chosen) if names else tested
-    index, associations, differences = LineIndex(tested, cell_lines, record), None, None
+    table = None if cell_lines is None else read_line_table(cell_lines, record)
+    adjustment = find_adjustment(tested, table, adjust, record)
+    index, associations, differences = LineIndex(tested, table, record), None, None
     if case is not None:
-        differences = compare_groups(tested, *_two_groups(tested, index, case, control, groups, group_by), paper)
+        sides = _two_groups(tested, index, adjustment.lines, case, control, groups, group_by)
+        differences = compare_groups(
+            tested.take(lines=adjustment.lines), *sides, adjustment.for_groups_by(group_by), paper
+        )
     if features:
         check_search(tested, len(chosen) * len(features), top, min_lines)
         related = {name: GenePairs(pairs, name, tested, record) for name, pairs in lists.items()}
+        tested = tested.take(lines=adjustment.lines) if adjustment.names else tested
+        index = LineIndex(tested, table, record)
         matrices = ((kind, *index.read(source, kind, min_lines)) for kind, source in features.items())
-        associations = associate(tested, matrices, related, record, top=top, min_lines=min_lines, paper=paper)
+        associations = associate(
+            tested, matrices, related, adjustment, record, top=top, min_lines=min_lines, paper=paper
+        )
     settings = {"genes": names, "case": listed(case), "control": listed(control), "group_by": group_by}
-    numbers = {"top": int(top), "min_lines": int(min_lines), "threshold": threshold}
-    about = analysis_record(record, **settings, **numbers, preset=preset)
+    numbers = {"top": top, "min_lines": min_lines, "threshold": threshold}
+    about = analysis_record(record, **settings, **numbers, preset=preset, adjust=list(adjustment.names))
+    about["lineage"] = adjustment.lineage_source
     result = Biomarkers(about, dependencies, associations, differences)
     if output:
         result.save_to(output)
@@ -170,9 +197,15 @@ def biomarkers(
 
 
 def _two_groups(
-    scores: Matrix, index: LineIndex, case: Group, control: Group | None, groups: Source | None, column: str | None
+    scores: Matrix,
+    index: LineIndex,
+    usable: np.ndarray,
+    case: Group,
+    control: Group | None,
+    groups: Source | None,
+    column: str | None,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The places of the case lines and of the control lines."""
+    """The places of the case lines and of the control lines, among the `usable` ones."""
     labels, source = (scores.lines, scores.source) if groups is None else index.groups(groups, column, "groups")
 
     def members(names: Group, role: str) -> np.ndarray:
@@ -192,6 +225,7 @@ def _two_groups(
     second = np.setdiff1d(np.flatnonzero(labels != ""), first) if control is None else members(control, "control")
     if len(both := np.intersect1d(first, second)):
         raise InputError(f"--case and --control both have {some(scores.lines[both])}. Keep each line in one group.")
+    first, second = (np.flatnonzero(np.isin(usable, side)) for side in (first, second))
     if min(len(first), len(second)) < LEAST_IN_GROUP:
         raise InputError(
             f"There are {len(first)} case and {len(second)} control lines, and each group needs {LEAST_IN_GROUP}. "

@@ -1,6 +1,8 @@
 """Co-dependencies: genes that the same cell lines need."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from importlib.util import find_spec
 from os import PathLike
 from pathlib import Path
@@ -8,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from torchdemeter.analysis.adjustment import find_adjustment
 from torchdemeter.analysis.matrices import Axis
 from torchdemeter.analysis.partners import PartnerSearch
 from torchdemeter.analysis.scores import ScoreSource, read_scores
@@ -20,6 +23,9 @@ from torchdemeter.analysis.searches import (
     chosen_genes,
     gene_names,
 )
+from torchdemeter.analysis.verdicts.analyses import judge_tests
+from torchdemeter.analysis.verdicts.findings import Verdict
+from torchdemeter.assays.cell_lines import read_line_table
 from torchdemeter.errors import InputError
 from torchdemeter.io.options import Count
 from torchdemeter.io.records import Record
@@ -45,6 +51,11 @@ class Codependencies(Tables):
     partners: pd.DataFrame
     nodes: pd.DataFrame | None = None
     edges: pd.DataFrame | None = None
+
+    @cached_property
+    def verdict(self) -> Verdict:
+        """Whether lineage or shared hairpins lie behind the partners, as data."""
+        return judge_tests([self.partners], self.record)
 
     def summary(self, fdr: float = 0.1) -> list[str]:
         """One gene's partners as lines of text, or a count for many genes."""
@@ -82,6 +93,8 @@ def codependency(
     *,
     top: Count = 10,
     network: bool = False,
+    adjust: str | Sequence[str] = (),
+    cell_lines: Source | None = None,
     min_lines: MinLines = MIN_LINES,
     preset: Preset = "default",
     sd: Source | None = None,
@@ -99,6 +112,8 @@ def codependency(
         genes: Those whose partners are wanted, by id or symbol, joined by commas. By default, all.
         top: How many partners to list for each.
         network: Also draw the paper's network around the one gene of `genes`.
+        adjust: What to adjust the tests for: lineage, batch, or columns of `cell_lines` or of the run's own table.
+        cell_lines: A table of the lines' names and properties, such as DepMap's Model.csv.
         min_lines: The fewest cell lines that two genes must share to be tested.
         preset: "paper" is the t-test of the weighted correlation of a run's posterior means, which outliers mislead.
         sd: For a matrix of scores, a matrix of their SDs, which give the weights.
@@ -110,21 +125,27 @@ def codependency(
     paper, record, names = preset == "paper", Record(), gene_names(genes)
     if network and len(names) != 1:
         raise InputError("A network is built around one gene. Give --genes exactly one.")
-    output = None if out is None else Codependencies.output(out, [scores, sd], overwrite=overwrite)
+    output = None if out is None else Codependencies.output(out, [scores, sd, cell_lines], overwrite=overwrite)
     matrix = read_scores(
         scores, record, sd=sd, genes_in=genes_in, unshrunk=not paper, keep_filtered=keep_filtered, keep=names
     )
     chosen = chosen_genes(matrix, names)
+    table = None if cell_lines is None else read_line_table(cell_lines, record)
+    adjustment = find_adjustment(matrix, table, adjust, record)
+    matrix = matrix.take(lines=adjustment.lines) if adjustment.names else matrix
     check_search(matrix, len(chosen), top, min_lines)
-    search = PartnerSearch(matrix, min_lines, paper)
+    search = PartnerSearch(matrix, adjustment, min_lines, paper)
     partners = search.partners(chosen, top)
-    reason = f"vary over {min_lines} cell lines that another gene has too"
+    reason = f"vary over {min_lines} cell lines that another gene has too" + ", after --adjust" * bool(adjustment.names)
     if partners.empty:
         subject = f"the scores of {', '.join(names)} do not" if names else "no gene's scores"
         raise InputError(f"{matrix.source}: {subject} {reason}. Lower --min-lines, or choose other genes.")
     alone = chosen[~pd.Index(matrix.ids[chosen]).isin(partners.gene)]
     record.note(f"Genes have no partners if they do not {reason}.", matrix.symbols[alone])
-    about = analysis_record(record, genes=names, top=int(top), min_lines=int(min_lines), preset=preset)
+    about = analysis_record(
+        record, genes=names, top=top, min_lines=min_lines, preset=preset, adjust=list(adjustment.names)
+    )
+    about["lineage"] = adjustment.lineage_source
     result = Codependencies(about, partners, **(vars(search.network(chosen[0])) if network else {}))
     if output:
         result.save_to(output)

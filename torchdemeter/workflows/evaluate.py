@@ -1,6 +1,7 @@
 """How good scores are, beside the gene average and RSA."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from os import PathLike
 from typing import Any
 
@@ -9,11 +10,14 @@ import pandas as pd
 
 from torchdemeter.analysis.baselines import baselines
 from torchdemeter.analysis.cell_lines import LineIndex
-from torchdemeter.analysis.control_genes import control_genes, unexpressed_genes
+from torchdemeter.analysis.control_genes import control_genes, unexpressed_genes, usual_limit
 from torchdemeter.analysis.evaluation import laid_out, measure, rival_of
 from torchdemeter.analysis.matrices import Axis, Matrix
 from torchdemeter.analysis.scores import ScoreSource, batch_labels, is_run, read_scores
 from torchdemeter.analysis.searches import analysis_record
+from torchdemeter.analysis.verdicts.analyses import judge_evaluation
+from torchdemeter.analysis.verdicts.findings import Verdict
+from torchdemeter.assays.cell_lines import read_line_table
 from torchdemeter.assays.screens.batches import Screens
 from torchdemeter.assays.screens.reading import Inputs, read_screens
 from torchdemeter.errors import InputError
@@ -36,6 +40,11 @@ class Evaluation(Tables):
     lines: pd.DataFrame
     agreement: pd.DataFrame | None
 
+    @cached_property
+    def verdict(self) -> Verdict:
+        """Whether the scores separate the controls, as data."""
+        return judge_evaluation(self.measures, self.lines, self.record)
+
     def summary(self) -> list[str]:
         """The measures as lines of text, with a column for each method. Those that none has are left out."""
         table = self.measures.set_index("method").rename_axis(None).astype(object).T
@@ -52,7 +61,7 @@ def evaluate(
     positive: GeneList | None = None,
     negative: GeneList | None = None,
     expression: Source | None = None,
-    unexpressed_below: float = 0.1,
+    unexpressed_below: float | None = None,
     against: ScoreSource | None = None,
     screens: Screens | Inputs | None = None,
     targets: Source | None = None,
@@ -74,14 +83,15 @@ def evaluate(
         positive: Essential genes, best ones that the fit did not use. By default, the run's.
         negative: Non-essential genes, likewise.
         expression: A matrix whose unexpressed genes are each line's negative controls.
-        unexpressed_below: The level under which a gene is unexpressed, in that matrix's units.
+        unexpressed_below: The level under which a gene is unexpressed, in that matrix's units. By default 0.1, or -1
+            for the DEMETER2 paper's log10(RPKM + 0.001).
         against: CRISPR scores or another run, to measure agreement with.
         screens: The fold changes as `fit` takes them, for the gene-average and RSA baselines.
         targets: Their table of hairpins and genes.
         sequences: What the reagents' sequences are, which places the seed: trc (the default for 21-mers), sirna, mir30,
             guide, or none to do without seeds.
         batches: A table of cell lines and their batches. A run and screens have their own.
-        cell_lines: Each line's DepMap id and CCLE name, as in DepMap's Model.csv.
+        cell_lines: A table of the lines' names and properties, such as DepMap's Model.csv.
         sd: For a matrix of scores, a matrix of their SDs, which give the weights.
         genes_in: For a matrix whose labels do not show which way round it is.
         keep_filtered: For a run, keep the genes with few or weak hairpins.
@@ -98,9 +108,12 @@ def evaluate(
     alone = matrix
     if is_run(scores):  # shrunk towards the others, even a failed screen separates
         alone = read_scores(scores, Record(), unshrunk=True, keep_filtered=keep_filtered)
-    index, unexpressed, rival = LineIndex(matrix, cell_lines, record), None, None
+    table = None if cell_lines is None else read_line_table(cell_lines, record)
+    index, unexpressed, rival = LineIndex(matrix, table, record), None, None
     if expression is not None:
-        unexpressed = unexpressed_genes(matrix, *index.read(expression, "expression"), unexpressed_below)
+        lines, levels = index.read(expression, "expression")
+        unexpressed_below = usual_limit(levels, record) if unexpressed_below is None else unexpressed_below
+        unexpressed = unexpressed_genes(matrix, lines, levels, unexpressed_below)
     controls = control_genes(matrix, positive, negative, unexpressed, record)
     if against is not None:
         other = read_scores(against, record, keep_filtered=keep_filtered, role="against", known_lines=index.count)
@@ -123,7 +136,7 @@ def evaluate(
             f"There is nothing to judge {matrix.source} by. Give --positive with --negative or --expression, "
             "or other scores as --against."
         )
-    about = analysis_record(record, unexpressed_below=float(unexpressed_below))
+    about = analysis_record(record, unexpressed_below=unexpressed_below)
     result = Evaluation(
         about | {"held_out": controls and controls.held_out}, *measure(methods, alone, controls, rival, of_lines)
     )

@@ -57,6 +57,13 @@ def _of_sign(run: Results) -> list[Finding]:
     return faults("caution", "sign", text, files)
 
 
+def separation_in_words(ssmd: float) -> tuple[Level, str]:
+    level: Level = "good" if ssmd <= CLEAR_SSMD else "caution" if ssmd <= FAILED_SSMD else "poor"
+    return level, {"good": "separate clearly", "caution": "separate only weakly", "poor": "barely separate, if at all"}[
+        level
+    ]
+
+
 def _of_controls(run: Results, by_line: pd.Series) -> list[Finding]:
     sizes = [int(controls(run, kind).sum()) for kind in ("positive", "negative")]
     about = f"{sizes[0]:,} positive and {sizes[1]:,} negative control genes"
@@ -65,8 +72,7 @@ def _of_controls(run: Results, by_line: pd.Series) -> list[Finding]:
         advice = f"Give --positive and --negative, with {FEWEST_CONTROLS} genes or more in each."
         return [Finding("unchecked", "controls", f"{lack} to show that essential genes drop out.", advice=advice)]
     median = by_line.median()
-    level: Level = "good" if median <= CLEAR_SSMD else "caution" if median <= FAILED_SSMD else "poor"
-    how = {"good": "separate clearly", "caution": "separate only weakly", "poor": "barely separate, if at all"}[level]
+    level, how = separation_in_words(median)
     gap = f"in the median line their gap in standard deviations (SSMD) is {median:.2f}; below {CLEAR_SSMD:g} is clear"
     failed = by_line[by_line > FAILED_SSMD].sort_values(ascending=False).index
     return [

@@ -9,6 +9,8 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from torchdemeter.stats.covariates import Covariates, Regression
+
 _TILE = (512, 2048)
 _FLAT = 1e-4  # a variance under this share of the sum of squares is rounding error
 
@@ -38,6 +40,16 @@ class Profiles:
                 kept[:] = np.where(blank, 0, weights[part])
                 kept /= np.maximum(kept.max(axis=1, keepdims=True), np.finfo(np.float32).tiny)
         return made
+
+    def adjusted(self, covariates: Covariates) -> "Profiles":
+        """Each row less its own weighted fit. A row that the covariates explain is 0 throughout."""
+        values = np.empty_like(self.values)
+        for part in row_blocks(len(values)):
+            weights, given = self.weights[part].astype(np.float64), self.values[part]
+            left = Regression(covariates, weights).residuals(given) * (weights > 0)
+            after, before = (np.einsum("rl,rl,rl->r", weights, x, x) for x in (left, given))
+            values[part] = left * (after > _FLAT * before)[:, None]
+        return Profiles(values, self.weights, self.unit)
 
     def __len__(self) -> int:
         return len(self.values)
@@ -78,23 +90,36 @@ def correlate(left: Profiles, right: Profiles) -> tuple[np.ndarray, np.ndarray]:
         count = spread(left_present @ right_present.T, rows, columns)
     x, xx = (spread(moment @ right_weights.T, None, columns) for moment in left.moments)
     y, yy = (spread(left_weights @ moment.T, rows, None) for moment in right.moments)
-    correlation = _pearson(total, x, xx, y, yy, left.moments[0] @ right.moments[0].T)[0]
+    xy = left.moments[0] @ right.moments[0].T
+    with np.errstate(divide="ignore", invalid="ignore"):
+        x_mean = x / total
+        xy -= x_mean * y
+        correlation = _pearson(xx - x * x_mean, yy - y * y / total, xy, xx, yy)
     return correlation, np.broadcast_to(count, correlation.shape)
 
 
-def paired(left: Profiles, right: Profiles, rows: np.ndarray, columns: np.ndarray) -> pd.DataFrame:
-    """For each of `left[rows]` and `right[columns]`: `correlation`, the `slope` of left on right, and `n_lines`."""
-    sums, count = np.empty((6, len(rows))), np.empty(len(rows), np.int64)
-    for part in row_blocks(len(rows), 32):
+def paired(
+    left: Profiles, right: Profiles, rows: np.ndarray, columns: np.ndarray, covariates: Covariates | None = None
+) -> pd.DataFrame:
+    """Regress each of `left[rows]` on `right[columns]` and the covariates, over the lines that both have.
+
+    The table has the partial `correlation`, the `slope`, `n_lines`, and `n_free`: the lines, less one for each
+    coefficient of the covariates beyond the first.
+    """
+    covariates = covariates or Covariates.of(left.values.shape[1])
+    sums, counts = np.empty((2, 3, len(rows))), np.empty((2, len(rows)), np.int64)
+    for part in row_blocks(len(rows), 64):
         weights = (left.weights[rows[part]] * right.weights[columns[part]]).astype(np.float64)
         x, y = left.values[rows[part]].astype(np.float64), right.values[columns[part]].astype(np.float64)
-        wx, wy = weights * x, weights * y
-        xx, yy, xy = (np.einsum("pl,pl->p", *factors) for factors in ((wx, x), (wy, y), (wx, y)))
-        sums[:, part] = weights.sum(axis=1), wx.sum(axis=1), xx, wy.sum(axis=1), yy, xy
-        count[part] = np.count_nonzero(weights, axis=1)
-    correlation, left_variance, right_variance = _pearson(*sums)
-    slope = correlation * np.sqrt(left_variance / right_variance) * left.unit[rows] / right.unit[columns]
-    return pd.DataFrame({"correlation": correlation, "slope": slope, "n_lines": count})
+        wx, wy, regression = weights * x, weights * y, Regression(covariates, weights)
+        u, v = regression.coordinates(wx), regression.coordinates(wy)
+        for found, products in zip(sums, (((wx, x), (wy, y), (wx, y)), ((u, u), (v, v), (u, v))), strict=True):
+            found[:, part] = [np.einsum("pl,pl->p", *factors) for factors in products]
+        counts[:, part] = np.count_nonzero(weights, axis=1), regression.rank
+    (xx, yy, xy), (count, rank) = sums[0] - sums[1], counts
+    correlation = _pearson(xx, yy, xy, *sums[0, :2])
+    slope = correlation * np.sqrt(xx / yy) * left.unit[rows] / right.unit[columns]
+    return pd.DataFrame({"correlation": correlation, "slope": slope, "n_lines": count, "n_free": count - rank + 1})
 
 
 def strongest(
@@ -135,18 +160,12 @@ def p_value(correlation: np.ndarray, count: np.ndarray) -> np.ndarray:
     return special.betainc((count - 2) / 2, 0.5, 1 - np.square(correlation))
 
 
-def _pearson(
-    total: np.ndarray, x: np.ndarray, xx: np.ndarray, y: np.ndarray, yy: np.ndarray, xy: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The correlation and both sums of squared deviations, from weighted sums. It overwrites `xy`."""
-    with np.errstate(divide="ignore", invalid="ignore"):
-        x_mean = x / total
-        x_variance, y_variance = xx - x * x_mean, yy - y * y / total
-        x_variance[x_variance <= _FLAT * xx] = np.nan
-        y_variance[y_variance <= _FLAT * yy] = np.nan
-        xy -= x_mean * y
-        xy /= np.sqrt(x_variance * y_variance)
-    return np.clip(xy, -1, 1, out=xy), x_variance, y_variance
+def _pearson(xx: np.ndarray, yy: np.ndarray, xy: np.ndarray, raw_xx: np.ndarray, raw_yy: np.ndarray) -> np.ndarray:
+    """The correlation from sums of products of residuals, which it overwrites, and of the squares before the fit."""
+    xx[xx <= _FLAT * raw_xx] = np.nan
+    yy[yy <= _FLAT * raw_yy] = np.nan
+    xy /= np.sqrt(xx * yy)
+    return np.clip(xy, -1, 1, out=xy)
 
 
 def row_blocks(length: int, step: int = 128) -> Iterator[slice]:

@@ -3,25 +3,24 @@
 import numpy as np
 from scipy import special
 
-from torchdemeter.analysis.correlation import row_blocks
-from torchdemeter.analysis.matrices import Matrix
+from torchdemeter.stats.correlation import row_blocks
+from torchdemeter.stats.covariates import Covariates, Regression
 
 _PRIOR_GENES = 100  # a line's spread is taken for 1 until more genes than this say otherwise
 
 
-def normal_scores(scores: Matrix) -> np.ndarray:
-    """[genes, lines]: the normal quantile of each line's rank by (score - the gene's mean) / SD.
+def normal_scores(values: np.ndarray, sd: np.ndarray | None, covariates: Covariates | None = None) -> np.ndarray:
+    """[genes, lines]: the normal quantile of each line's rank by (score - the gene's weighted fit) / SD.
 
-    Ties share their mean rank. A blank stays NaN, and a gene that does not vary is 0 throughout.
+    The fit is the mean, or that of the covariates. Ties share their mean rank. A blank stays NaN, and a gene that
+    does not vary is 0 throughout.
     """
-    result = np.empty(scores.values.shape, np.float32)
+    result = np.empty(values.shape, np.float32)
     quantiles: dict[int, np.ndarray] = {}
     for genes in row_blocks(len(result)):
-        part = scores.take(genes)
-        residuals = part.values
-        if part.sd is not None:
-            varies = np.fmax.reduce(residuals, axis=1) > np.fmin.reduce(residuals, axis=1)
-            residuals = (residuals - part.means()[:, None].astype(np.float32)) / part.sd * varies[:, None]
+        residuals = values[genes]
+        if sd is not None or covariates is not None:
+            residuals = _standardised(residuals, np.ones((1, 1)) if sd is None else sd[genes], covariates)
         filled = np.fmin(residuals, np.inf)  # NumPy's vectorised sort does not take NaN
         order, ordered = np.argsort(filled, axis=1), np.sort(filled, axis=1)
         counts = np.count_nonzero(~np.isnan(residuals), axis=1).tolist()
@@ -47,6 +46,13 @@ def even_lines(scores: np.ndarray) -> np.ndarray:
         counts += np.count_nonzero(~np.isnan(scores[genes]), axis=0)
     scores /= np.sqrt(squares / counts).astype(np.float32)
     return scores
+
+
+def _standardised(values: np.ndarray, sd: np.ndarray, covariates: Covariates | None) -> np.ndarray:
+    blank, varies = np.isnan(values), np.fmax.reduce(values, axis=1) > np.fmin.reduce(values, axis=1)
+    weights = np.where(blank, 0, 1 / np.square(sd, dtype=np.float64))
+    residuals = Regression(covariates or Covariates.of(values.shape[1]), weights).residuals(np.where(blank, 0, values))
+    return np.where(blank, np.nan, residuals / sd * varies[:, None]).astype(np.float32)
 
 
 def _doubled_ranks(ordered: np.ndarray) -> np.ndarray:

@@ -13,6 +13,10 @@ TEST_COLUMNS = (
     Column("p_value", "float", "Two-sided, from normal scores; with the paper preset, from the correlation."),
     Column("fdr", "float", "Benjamini-Hochberg over all pairs tested, with those not listed counted as p = 1."),
 )
+LINEAGE_COLUMNS = (
+    Column("lineage_p_value", "float", "The p-value within lineages. Blank if they are unknown or in --adjust."),
+    Column("confounded", "flag", "At FDR 0.1, with lineage_p_value above the square root of p_value."),
+)
 
 
 def in_format(layout: TableFormat, table: pd.DataFrame) -> pd.DataFrame:
