@@ -1,6 +1,6 @@
 """Check `count`, `map` and `lfc` against simulated truth. The simulated files stay in FOLDER.
 
-python scripts/check_reads.py count FOLDER [--library FILE] [--size READS]
+python scripts/check_reads.py count FOLDER [--library FILE] [--size READS] [--samples N]
 python scripts/check_reads.py map FOLDER [--size HAIRPINS]
 python scripts/check_reads.py swaps FOLDER [--size HAIRPINS]
 """
@@ -22,34 +22,41 @@ def draw(rng, length):
     return BASES[rng.integers(0, 4, length, np.uint8)].tobytes().decode()
 
 
-def write_reads(folder, rng, size, sequences):
-    """Reads of 60 bases with a stagger of 0 to 8, a tenth with no hairpin of the library. Returns the counts."""
+def write_reads(folder, rng, size, sequences, samples=1):
+    """Reads of 60 bases with a stagger of 0 to 8, a tenth with no hairpin of the library. Returns the counts.
+
+    Several samples share the file, and each read then has a barcode of 8 bases after its stagger.
+    """
     names = [f"sh{i}" for i in range(len(sequences))]
     pd.DataFrame({"id": names, "sequence": sequences, "gene": "G"}).to_csv(folder / "library.csv", index=False)
     inserts = sequences + [draw(rng, 21) for _ in range(50_000)]
     weights = rng.lognormal(0, 1, len(inserts))
     weights[len(sequences) :] *= weights[: len(sequences)].sum() / weights[len(sequences) :].sum() / 9
     chosen = rng.choice(len(inserts), size, p=weights / weights.sum())
-    staggers, tail = [draw(rng, length) + BEFORE for length in range(9)], AFTER + draw(rng, 20)
+    staggers, tail = [draw(rng, length) for length in range(9)], AFTER + draw(rng, 20)
+    barcodes = [draw(rng, 8 * (samples > 1)) for _ in range(samples)]
+    owners = rng.integers(samples, size=size)
     qualities = ["".join(rng.choice(list("F:,"), 60, p=[0.9, 0.07, 0.03])) for _ in range(4096)]
     with xopen(folder / "reads.fastq.gz", "wt", threads=0) as file:
         for i, (insert, stagger) in enumerate(zip(chosen.tolist(), rng.integers(0, 9, size).tolist(), strict=True)):
-            read = (staggers[stagger] + inserts[insert] + tail)[:60]
+            read = (staggers[stagger] + barcodes[owners[i]] + BEFORE[len(barcodes[0]) :] + inserts[insert] + tail)[:60]
             file.write(f"@M1:7:FLOWCELL:1:{i // 9973}:{i % 9973} 1:N:0:ACGTACGT\n{read}\n+\n{qualities[i % 4096]}\n")
-    (folder / "samples.csv").write_text("sample,fastq\nscreen,reads.fastq.gz\n")
-    return pd.Series(np.bincount(chosen, minlength=len(inserts))[: len(sequences)], names)
+    sheet = pd.DataFrame({"sample": [f"s{i}" for i in range(samples)], "barcode": barcodes, "fastq": "reads.fastq.gz"})
+    sheet.to_csv(folder / "samples.csv", index=False)
+    counts = np.bincount(chosen * samples + owners, minlength=len(inserts) * samples).reshape(-1, samples)
+    return pd.DataFrame(counts[: len(sequences)], names, sheet["sample"])
 
 
-def check_count(folder, rng, size, library):
-    size = size or 4_000_000
+def check_count(folder, rng, size, options):
+    size, library = size or 4_000_000, options.library
     sequences = pd.read_csv(library).sequence.tolist() if library else [draw(rng, 21) for _ in range(90_000)]
-    truth = write_reads(folder, rng, size, sequences)
+    truth = write_reads(folder, rng, size, sequences, options.samples)
     truth.to_csv(folder / "true_counts.csv")
     for mismatches in (0, 1):
         result = td.count(folder / "samples.csv", library=folder / "library.csv", mismatches=mismatches)
-        wrong = np.count_nonzero(result.counts.screen != truth.to_numpy())
+        wrong = np.count_nonzero(result.counts[truth.columns] != truth.to_numpy())
         print(
-            f"{size:,} reads, {mismatches} mismatches allowed: {wrong} of {len(truth):,} counts differ from the truth"
+            f"{size:,} reads, {mismatches} mismatches allowed: {wrong} of {truth.size:,} counts differ from the truth"
         )
 
 
@@ -115,9 +122,8 @@ if __name__ == "__main__":
     parser.add_argument("folder", type=Path)
     parser.add_argument("--library", help="a CSV with a column of real sequences, in place of random ones")
     parser.add_argument("--size", type=int)
+    parser.add_argument("--samples", type=int, default=1, help="that share the file of reads")
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
     arguments.folder.mkdir(parents=True, exist_ok=True)
-    checks[arguments.command](
-        arguments.folder, np.random.default_rng(arguments.seed), arguments.size, arguments.library
-    )
+    checks[arguments.command](arguments.folder, np.random.default_rng(arguments.seed), arguments.size, arguments)

@@ -20,6 +20,13 @@ def cases(folder: Path, size: Size) -> Iterator[Case]:
             f"count --samples samples.csv --library library.csv --mismatches {mismatches} --out n.csv --overwrite",
             f"td.count('samples.csv', library='library.csv', mismatches={mismatches})",
         )
+    (folder / "multiplexed").mkdir(exist_ok=True)
+    write_reads(folder / "multiplexed", rng, reads, [draw(rng, 21) for _ in range(hairpins)], samples=24)
+    yield Case(
+        f"count: {reads:,} reads, {hairpins:,} hairpins, 24 barcodes",
+        "count --samples multiplexed/samples.csv --library multiplexed/library.csv --out n.csv --overwrite",
+        "td.count('multiplexed/samples.csv', library='multiplexed/library.csv')",
+    )
     counts, design = simulate_counts(rng, hairpins, lines, 3, 0.5)
     counts.to_csv(folder / "counts.csv")
     design.to_csv(folder / "design.csv", index=False)
@@ -27,6 +34,15 @@ def cases(folder: Path, size: Size) -> Iterator[Case]:
         f"lfc: {hairpins:,} hairpins, {len(design)} samples",
         "lfc counts.csv --samples design.csv --out lfc --overwrite",
         "td.lfc('counts.csv', samples='design.csv')",
+    )
+    replicates = 3000 if large else 300
+    counts, design = simulate_counts(rng, 1000, 1, replicates, 0.5)
+    counts.to_csv(folder / "replicates.csv")
+    design.to_csv(folder / "one_line.csv", index=False)
+    yield Case(
+        f"lfc: 1,000 hairpins, {replicates:,} replicates of one screen",
+        "lfc replicates.csv --samples one_line.csv --out replicates --overwrite",
+        "td.lfc('replicates.csv', samples='one_line.csv')",
     )
     write_transcripts(folder, rng, mapped)
     yield Case(

@@ -1,12 +1,15 @@
 from collections import Counter
+from pathlib import Path
 
 import numpy as np
 import pytest
 
+from torchdemeter.assays.reads.lanes import Lane
 from torchdemeter.assays.reads.matching import Matcher
 
 BEFORE, AFTER = "GGACGAAACACCGG", "CTCGAG"
 RNG = np.random.default_rng(0)
+LANE = Lane(Path(), "", ("sample",), {}, shared=False)
 
 
 def draw(length, rng=RNG):
@@ -30,8 +33,8 @@ def staggered(inserts):
 
 def counted(library, reads, mismatches=0):
     """With every hairpin of LIBRARY seen three times first, and taken off again."""
-    tally = Matcher(library, mismatches).tally([staggered(LIBRARY * 3) + reads])
-    counts = Counter(dict(zip(library, tally.counts.tolist(), strict=True)))
+    tally = Matcher(library, mismatches).tally([staggered(LIBRARY * 3) + reads], LANE)
+    counts = Counter(dict(zip(library, tally.counts[0].tolist(), strict=True)))
     counts.subtract(LIBRARY * 3)
     return {sequence: n for sequence, n in counts.items() if n}, tally
 
@@ -44,9 +47,11 @@ def test_counts_are_exact_whatever_the_offset_strand_and_lengths(seed):
     chosen, reversed_share = rng.integers(len(library), size=400), (0, 1, 0.5, 0.01)[seed % 4]
     reads = [draw(rng.integers(1 + seed), rng) + before + library[i] + after for i in chosen]
     reads = [other_strand(read) if rng.random() < reversed_share else read for read in reads]
-    tally = Matcher(library, seed % 3 == 0).tally([["N" * 40, ""], reads[:300], [read.lower() for read in reads[300:]]])
-    assert tally.counts.tolist() == np.bincount(chosen, minlength=len(library)).tolist()
-    assert (tally.reads, tally.unmapped) == (402, {"N" * 40: 1, "": 1})
+    tally = Matcher(library, seed % 3 == 0).tally(
+        [["N" * 40, ""], reads[:300], [read.lower() for read in reads[300:]]], LANE
+    )
+    assert tally.counts[0].tolist() == np.bincount(chosen, minlength=len(library)).tolist()
+    assert (tally.reads, tally.unmapped) == (402, {(0, "N" * 40): 1, (0, ""): 1})
 
 
 def test_layout_is_reported_and_a_read_at_another_offset_still_counts():
@@ -58,8 +63,8 @@ def test_layout_is_reported_and_a_read_at_another_offset_still_counts():
 
 
 def test_read_through_the_whole_hairpin_counts_once():
-    tally = Matcher(LIBRARY, 1).tally([[BEFORE + hairpin + AFTER + other_strand(hairpin) for hairpin in LIBRARY]])
-    assert tally.counts.tolist() == [1] * len(LIBRARY)
+    tally = Matcher(LIBRARY, 1).tally([[BEFORE + hairpin + AFTER + other_strand(hairpin) for hairpin in LIBRARY]], LANE)
+    assert tally.counts[0].tolist() == [1] * len(LIBRARY)
 
 
 def test_flanks_tell_overlapping_and_nested_hairpins_apart():
@@ -79,7 +84,7 @@ def test_misread_hairpin_is_not_given_to_an_overlapping_neighbour(mismatches):
 def test_control_hairpin_that_matches_the_vector_does_not_collect_reads():
     vector = draw(21)
     reads = [vector + BEFORE + insert + AFTER for insert in [*LIBRARY, draw(21), vector]]
-    assert Matcher([*LIBRARY, vector], 0).tally([reads]).counts.tolist() == [1] * 61
+    assert Matcher([*LIBRARY, vector], 0).tally([reads], LANE).counts[0].tolist() == [1] * 61
 
 
 def test_read_with_two_hairpins_is_ambiguous():
@@ -117,4 +122,4 @@ def test_reads_with_errors_anywhere_count_if_their_hairpin_is_close_enough(misma
             read = changed(read, place)
         reads.append(read)
         expected[i] += np.count_nonzero((errors >= len(primer)) & (errors < len(primer) + 21)) <= mismatches
-    assert Matcher(LIBRARY, mismatches).tally([reads]).counts.tolist() == expected.tolist()
+    assert Matcher(LIBRARY, mismatches).tally([reads], LANE).counts[0].tolist() == expected.tolist()

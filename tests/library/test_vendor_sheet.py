@@ -106,7 +106,7 @@ def test_mir30_guide_is_counted_though_its_last_base_does_not_pair(tmp_path, mon
 )
 def test_pool_may_be_rows_columns_or_one_cell(read, text, reagent):
     pool = read(text.format(*BASES), pools=True).describe([reagent])
-    assert pool.to_numpy().tolist() == [["A", f"{BASES[0]}+{BASES[1]}", True]]
+    assert pool.to_numpy().tolist() == [["A", "+".join(sorted(BASES[:2])), True]]
 
 
 def test_labels_are_described_by_id_or_sequence(read):

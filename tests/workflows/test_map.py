@@ -55,6 +55,10 @@ def test_map_equals_a_plain_search(seed, tmp_path, monkeypatch):
     ("header", "gene"),
     [
         ("NM_000014.6 Homo sapiens alpha (old), member 2 (A2M), transcript variant 1 (long), mRNA", ["A2M", "A2M"]),
+        ("NM_078524.4 Drosophila melanogaster smad on X, transcript variant A (Smox), mRNA", ["Smox", "Smox"]),
+        ("NM_1.1 Drosophila melanogaster a (old), transcript variant B (l(2)gl), mRNA", ["l(2)gl", "l(2)gl"]),
+        ("NM_1.1 Drosophila melanogaster Suppressor of Hairless (Su(H)), mRNA", ["Su(H)", "Su(H)"]),
+        ("FBtr01 type=mRNA; loc=X:join(1..2); ID=FBtr01; name=w-RA; length=2; parent=FBgn03;", ["FBgn03", "w"]),
         ("XR_1.1 PREDICTED: Homo sapiens uncharacterized LOC1 (LOC1), ncRNA", ["LOC1", "LOC1"]),
         ("NM_000014.6 A2M [organism=Homo sapiens] [GeneID=2] [transcript=1]", ["2", "A2M"]),
         ("lcl|NC_1.1_mrna_NM_1.1_1 [gene=A2M] [db_xref=GeneID:2] [gbkey=mRNA]", ["2", "A2M"]),
@@ -70,6 +74,29 @@ def test_gene_is_read_from_each_databases_header(header, gene, tmp_path):
 @pytest.mark.parametrize("content", [GENBANK * 2, GENBANK.replace("\n", "\r\n"), gzip.compress(GENBANK.encode())])
 def test_genbank_gives_entrez_ids(content, tmp_path):
     assert genes(tmp_path, content) == [["2", "A2M"]]
+
+
+def ensembl(*copies):
+    header = ">ENST{0} cdna chromosome:GRCh38:{1}:1:60:1 gene:ENSG{0}.2 gene_biotype:protein_coding{2}\n"
+    return "".join(header.format(i, place, name and f" gene_symbol:{name}") + RNA + "\n" for i, place, name in copies)
+
+
+@pytest.mark.parametrize("scaffold", ["CHR_HSCHR6_MHC_COX_CTG1", "HSCHR6_MHC_COX_CTG1", "HG2290_PATCH"])
+def test_copies_on_haplotypes_and_patches_are_one_gene(scaffold, tmp_path):
+    copies = [(i, scaffold, "TAP1") for i in range(10, 22)]
+    assert genes(tmp_path, ensembl(*copies, (50, "6", "TAP1"), (30, scaffold, ""))) == [["ENSG50", "TAP1"]]
+    assert genes(tmp_path, ensembl(*copies)) == [["ENSG10", "TAP1"]]  # as HLA-DRB3, which only haplotypes have
+    assert genes(tmp_path, ensembl((2, scaffold, ""), (1, scaffold, ""))) == [["ENSG1", "ENSG1"]]
+
+
+def test_paralogs_and_genes_of_unplaced_scaffolds_stay_apart(tmp_path):
+    found = genes(tmp_path, ensembl((1, "5", "U6"), (2, "7", "U6"), (3, "KI270728.1", "")))
+    assert found == [["ENSG1", "U6"], ["ENSG2", "U6"], ["ENSG3", "ENSG3"]]
+
+
+def test_gencodes_copies_are_told_by_their_symbol(tmp_path):
+    records = [f">ENST{i}.1|ENSG{i}.1|-|-|x|{name}|60|x|\n{RNA}\n" for i, name in enumerate(["SMN1", "SMN2", "SMN1"])]
+    assert genes(tmp_path, "".join(records)) == [["ENSG0", "SMN1"], ["ENSG1", "SMN2"]]
 
 
 def test_table_of_genes_serves_headers_that_name_none(tmp_path):

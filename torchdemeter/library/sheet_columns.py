@@ -13,7 +13,7 @@ from torchdemeter.io.records import Record
 from torchdemeter.io.schemas import Column, TableFormat
 from torchdemeter.io.tables import TextColumns
 from torchdemeter.io.words import word
-from torchdemeter.library.pools import POOL_JOINER
+from torchdemeter.library.pools import POOL_JOINER, as_reagents
 from torchdemeter.library.seeds import as_dna, is_sequence, reverse_complement
 from torchdemeter.library.targets import ID_HEADERS, REAGENT_HEADERS, REAGENT_HEADERS_LAST, SEQUENCE_HEADERS
 
@@ -64,7 +64,7 @@ class SheetColumns:
 
 def holds_sequences(cell: str) -> bool:
     """Whether a cell is a sequence, or those of a pool."""
-    return all(is_sequence(part.strip()) for part in cell.split(POOL_JOINER))
+    return all(map(is_sequence, as_reagents([cell])[0].split(POOL_JOINER)))
 
 
 def find_columns(table: TextColumns, shortest: int, record: Record) -> SheetColumns:

@@ -1,4 +1,4 @@
-"""Transcripts and their genes, from RefSeq, Ensembl or GENCODE files."""
+"""Transcripts and their genes, from RefSeq, Ensembl, GENCODE or FlyBase files."""
 
 import re
 import string
@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
+from typing import Literal
 
 from torchdemeter.errors import InputError
 from torchdemeter.io.records import Record
@@ -19,6 +20,8 @@ MAX_BYTES = 64 << 30
 MAX_RECORD_BYTES = 16 << 20
 EXPANSION_ALLOWANCE = 16 << 20
 BLOCK_BYTES = 1 << 20
+
+Placement = Literal["primary", "unknown", "alternate"]  # on the assembly itself, or on a haplotype or patch
 
 TRANSCRIPT_GENES = TableFormat(
     "transcript_genes",
@@ -40,8 +43,15 @@ _GENCODE = re.compile(r"ENS\w+[^|\s]*\|(ENS[^|\s]+)\|(?:[^|\s]*\|){3}([^|\s]+)")
 _ID = re.compile(rf"\b(?:GeneID|gene_id){_VALUE}")
 _GENE = re.compile(rf"\bgene{_VALUE}")
 _SYMBOL = re.compile(rf"\b(?:gene_symbol|gene_name){_VALUE}|^\S+ (\S+) \[organism=")
-# The last word in brackets before any variant's description: a gene's name may have others.
-_REFSEQ_SYMBOL = re.compile(r"[NX][MR]_(?:(?!, transcript variant).)* \((\S+)\)(?:,|$)")
+# The last word in brackets before any variant's description: a gene's name may have others. In the fly's titles it
+# follows the variant's letter, where a name may also end in brackets.
+_REFSEQ_SYMBOL = re.compile(
+    r"[NX][MR]_(?:\S+ Drosophila .*, transcript variant \w+|(?:(?!, transcript variant).)*) \((\S+)\)(?:,|$)"
+)
+_FLYBASE = re.compile(r"FBtr\d+ .*?\bname=([^;\s]+)-R[A-Z]+;.*?\bparent=(FBgn\d+)")
+_REGION = re.compile(r"\S+ \S+ \w+:[^\s:]+:([^\s:]+):\d+:\d+")
+# The Genome Reference Consortium's haplotypes and patches, as Ensembl has named them for human, mouse and zebrafish.
+_ALTERNATE = re.compile(r"CHR_.*|(HS|MM)CHR.*|[HM]G\d.*|ALT_CTG.*|.*_PATCH")
 _ENSEMBL_VERSION = re.compile(r"^(ENS\w+)\.\d+(_\w+)?$")
 _LAYOUT = string.whitespace.encode() + string.digits.encode()
 _AS_DNA = bytes.maketrans(b"Uu", b"TT")
@@ -53,6 +63,7 @@ class Transcript:
     gene: str  # "" if the file does not say
     symbol: str
     sequence: str
+    placement: Placement = "primary"
 
 
 def read_transcript_genes(source: Source, record: Record) -> dict[str, tuple[str, str]]:
@@ -80,13 +91,15 @@ def read_transcripts(path: Path, genes: Mapping[str, tuple[str, str]]) -> Iterat
         if bases.translate(None, b"ACGTNRYKMSWBDHVXacgtnrykmswbdhvx-"):
             raise InputError(f"{path}: the record {name[:40]!r} is not DNA or RNA. Give transcripts' sequences.")
         gene, symbol = genes.get(_unversioned(name)) or gene_of(header)
-        yield Transcript(name, gene, symbol or gene, bases.decode())
+        yield Transcript(name, gene, symbol or gene, bases.decode(), _placement(header))
 
 
 def gene_of(header: str) -> tuple[str, str]:
     """The gene's id and symbol. The symbol stands for an id that is not given."""
     if found := _GENCODE.match(header):
         gene, symbol = found.groups()
+    elif found := _FLYBASE.match(header):
+        symbol, gene = found.groups()
     else:
         number, named, symbol, bracketed = (
             found[found.lastindex or 0] if found else ""
@@ -95,6 +108,14 @@ def gene_of(header: str) -> tuple[str, str]:
         gene = number or named or symbol or bracketed
         symbol = symbol or named or bracketed
     return _ENSEMBL_VERSION.sub(r"\1", gene), _ENSEMBL_VERSION.sub(r"\1", symbol)
+
+
+def _placement(header: str) -> Placement:
+    """Only Ensembl's ids differ between the copies of a gene, and GENCODE's headers do not say which is which."""
+    if not header.startswith("ENS"):
+        return "primary"
+    found = _REGION.match(header)
+    return "unknown" if not found else "alternate" if _ALTERNATE.fullmatch(found[1]) else "primary"
 
 
 def _records(blocks: Iterator[bytes], separator: bytes, path: Path) -> Iterator[bytes]:
@@ -112,7 +133,7 @@ def _records(blocks: Iterator[bytes], separator: bytes, path: Path) -> Iterator[
 
 def _fasta_parts(text: bytes) -> tuple[str, bytes | None]:
     header, _, sequence = text.partition(b"\n")
-    return header.decode()[:2000].strip(), sequence
+    return header.decode()[:10_000].strip(), sequence
 
 
 def _genbank_parts(text: bytes) -> tuple[str, bytes | None]:

@@ -13,7 +13,7 @@ from torchdemeter.io.records import Record
 from torchdemeter.io.tables import Source, TextColumns, read_columns
 from torchdemeter.io.words import word
 from torchdemeter.library.genes import FAMILY_JOINER, gene_ids, is_target, note_doubtful_genes
-from torchdemeter.library.pools import POOL_JOINER
+from torchdemeter.library.pools import POOL_JOINER, as_reagents, members, pool_of, pool_sizes
 from torchdemeter.library.search import MAX_LENGTH
 from torchdemeter.library.seeds import MIR30_OLIGO, TRC_BARCODE, as_dna, is_sequence
 from torchdemeter.library.sheet_columns import LIBRARY_SHEET, SheetColumns, find_columns, holds_sequences
@@ -41,7 +41,10 @@ class LibrarySheet:
         by_id = _merged(self.rows, "reagent", ("gene",))
         by_sequence = _merged(self.rows[self.rows.sequence != ""], "sequence", ("gene",))
         known = pd.concat([by_id.reset_index(), by_sequence.reset_index()], ignore_index=True)
-        spelled, position = as_dna(labels), dict(zip(by_sequence.index, range(len(by_id), len(known)), strict=True))
+        spelled, position = (
+            as_reagents(labels),
+            dict(zip(by_sequence.index, range(len(by_id), len(known)), strict=True)),
+        )
         position |= dict(zip(by_id.index, range(len(by_id)), strict=True))
         found = np.array([position.get(label, -1) for label in spelled], int)
         if len(missing := np.flatnonzero(found < 0)):
@@ -116,13 +119,9 @@ def _sequences(
     """Each row's, as DNA. A row with nothing in it, such as an empty well's, has none and is no fault."""
     first, *others = [_cells(table, i) for i in columns.sequences] or [_cells(table, None)]
     written = first if not others else [POOL_JOINER.join(filter(None, row)) for row in zip(first, *others, strict=True)]
-    parts = pd.Series(written, dtype=object)
-    if pools:
-        parts = parts.str.split(POOL_JOINER).explode().str.strip()
-    bases = pd.Series(as_dna(parts), parts.index)
-    fit = np.array([shortest <= len(text) <= MAX_LENGTH and is_sequence(text) for text in bases], bool)
-    unfit = parts.index[~fit].unique()
-    sequences = (_joined(bases) if pools else bases).to_numpy()
+    sequences = as_reagents(written) if pools else as_dna(written)
+    owners, singles = members(sequences) if pools else (np.arange(len(sequences)), sequences)
+    unfit = np.unique(owners[[not (shortest <= len(text) <= MAX_LENGTH and is_sequence(text)) for text in singles]])
     if not shortest:
         record.note(
             f"Cells of {table.source} that are not sequences are taken for blanks.",
@@ -145,15 +144,16 @@ def _rows(table: TextColumns, columns: SheetColumns, sequences: np.ndarray, pool
         genes = np.where(genes == "", gene_ids(_cells(table, column)), genes)
     genes = np.where(is_target(genes), genes, "")
     if pools and columns.reagent is None:  # a pool with no id goes by its gene, if that has no other
-        pooled = np.array([POOL_JOINER in sequence for sequence in sequences])
-        ids = np.where(pooled & ~pd.Index(genes).duplicated(keep=False), genes, ids)
+        ids = np.where((pool_sizes(sequences) > 1) & ~pd.Index(genes).duplicated(keep=False), genes, ids)
     rows = pd.DataFrame({"reagent": np.where(ids == "", sequences, ids), "gene": genes, "sequence": sequences})
     if pools and columns.pool is not None:  # a well may hold the pool, or one of its siRNAs
         rows = pd.concat([rows, rows.assign(reagent=_cells(table, columns.pool))])
     rows = rows[rows.reagent != ""]
     if pools:
-        members = rows[rows.sequence != ""].drop_duplicates(["reagent", "sequence"]).set_index("reagent").sequence
-        rows = rows.assign(sequence=_joined(members).reindex(rows.reagent, fill_value="").to_numpy())
+        pooled: dict[str, list[str]] = {}
+        for reagent, sequence in zip(rows.reagent, rows.sequence, strict=True):
+            pooled.setdefault(reagent, []).extend(sequence.split(POOL_JOINER))
+        rows = rows.assign(sequence=[pool_of(pooled[reagent]) for reagent in rows.reagent])
     return rows
 
 
@@ -165,14 +165,6 @@ def _kind(table: TextColumns, columns: SheetColumns) -> str | None:
         return "mir30"
     named = "sirna" in word(table.names[columns.sequences[0]])
     return "sirna" if named or len(columns.sequences) > 1 or all(map(_OVERHANG.fullmatch, cells)) else None
-
-
-def _joined(sequences: pd.Series) -> pd.Series:
-    """Those with the same label in the index, as one pool."""
-    members: dict[object, list[str]] = {}
-    for label, sequence in sequences.items():
-        members.setdefault(label, []).append(sequence)
-    return pd.Series(list(map(POOL_JOINER.join, members.values())), list(members), dtype=object)
 
 
 def _merged(rows: pd.DataFrame, key: str, columns: Iterable[str]) -> pd.DataFrame:

@@ -27,7 +27,7 @@ from torchdemeter.io.headers import is_reserved
 from torchdemeter.io.options import Count, Share
 from torchdemeter.io.outputs import Output
 from torchdemeter.io.problems import Problems
-from torchdemeter.io.records import Record
+from torchdemeter.io.records import Record, some
 from torchdemeter.io.tables import Source
 from torchdemeter.library.vendor_sheet import read_library_sheet
 from torchdemeter.results.tables import Tables
@@ -73,10 +73,10 @@ def count(
 ) -> ReadCounts:
     """Count each reagent's reads in FASTQ files.
 
-    The offsets and the strand are found from the reads.
+    The offsets, the strand and the place of any sample barcodes are found from the reads.
 
     Args:
-        samples: The sample sheet, with the columns sample and fastq.
+        samples: The sample sheet, with the columns sample and fastq, and barcode if samples share a file.
         library: The reagents' sequences, with their ids and genes if it has them.
         mismatches: 1 accepts a read that is one base away from exactly one reagent.
         min_mapped: A sample with a smaller share of its reads mapped is refused.
@@ -109,8 +109,8 @@ def count(
         f"Reagents of {listed.source} that share a sequence share a row.",
         merged.reagent[merged.sequence.duplicated(keep=False)],
     )
-    record.note("Files with almost no mapped reads add little.", summary.file[~(summary.mapping_rate >= min_mapped)])
-    result = ReadCounts(pd.concat([reagents, counts], axis=1), summary, unmapped, record.as_json())
+    _note_files(sheet, summary, min_mapped, record)
+    result = ReadCounts(pd.concat([reagents, counts[list(sheet.named)]], axis=1), summary, unmapped, record.as_json())
     attach(result.counts, summary=summary)
     if output:
         result.save_to(output)
@@ -136,25 +136,46 @@ def _count_lanes(
     stopped = threading.Event()
 
     def tally_of(lane: Lane) -> Tally:
-        return matcher.tally(takewhile(lambda _: not stopped.is_set(), read_fastq(lane.path)))
+        return matcher.tally(takewhile(lambda _: not stopped.is_set(), read_fastq(lane.path)), lane)
 
     counts: dict[str, np.ndarray] = {}
     unmapped: dict[str, Counter[str]] = {}
-    rows = []
+    rows: list[tuple[Any, ...]] = []
     pool = ThreadPoolExecutor(threads)
     try:
         waiting = [pool.submit(tally_of, lane) for lane in lanes]
         for lane in tqdm(lanes, "Counting", unit="file", leave=False, disable=None):
             with problems.gathering(lane.place):
                 tally = waiting.pop(0).result()
-                counts[lane.sample] = counts.get(lane.sample, 0) + tally.counts
-                unmapped[lane.sample] = unmapped.get(lane.sample, Counter()) + tally.unmapped
-                rows.append(lane_summary(lane, tally))
+                if lane.shared and not any(tally.barcode_places):
+                    raise InputError(
+                        f"the barcodes {some(lane.barcodes, 3)} have no one place in those reads of {lane.path} that "
+                        "map to the library. Check the barcodes and the library. If the barcodes were read as an "
+                        "index, split the file by sample first."
+                    )
+                for sample, own in zip(lane.samples, tally.counts, strict=True):
+                    counts[sample] = counts.get(sample, 0) + own
+                for (i, read), seen in tally.unmapped.items():
+                    unmapped.setdefault(lane.samples[i], Counter())[read] += seen
+                rows += lane_summary(lane, tally)
     finally:
         stopped.set()
         pool.shutdown(cancel_futures=True)
     commonest = [(sample, *pair) for sample, reads in unmapped.items() for pair in reads.most_common(N_UNMAPPED)]
     return pd.DataFrame(counts), table_of(MAPPING_SUMMARY, rows), table_of(UNMAPPED_READS, commonest)
+
+
+def _note_files(sheet: SampleSheet, summary: pd.DataFrame, min_mapped: float, record: Record) -> None:
+    poor = summary.file[~(summary.mapping_rate >= min_mapped)]
+    record.note("Files with almost no mapped reads add little.", poor.unique())
+    barcoded = [sample.name for sample in sheet.samples if sample.barcodes]
+    whole = summary[(summary.barcode_place == "") & summary["sample"].isin(barcoded)]
+    record.note("The barcodes of these samples are not in the reads, so their files count whole.", whole["sample"])
+    files = summary.groupby("file", sort=False).agg(reads=("reads", "sum"), other=("no_barcode", "first"))
+    record.note(
+        "Reads with no counted sample's barcode are left out.",
+        [f"{other / (reads + other):.1%} of {Path(file).name}" for file, reads, other in files.itertuples() if other],
+    )
 
 
 def _check_mapped(
@@ -163,7 +184,8 @@ def _check_mapped(
     commonest = unmapped.groupby("sample").read.first()
     for name, reads, mapped in summary.groupby("sample", sort=False)[["reads", "mapped"]].sum().itertuples():
         if not reads:
-            problems.append(f"{sheet.named[name].place}: {name!r} has no reads. Check its files, or exclude it.")
+            causes = "barcode and files" if sheet.named[name].barcodes else "files"
+            problems.append(f"{sheet.named[name].place}: {name!r} has no reads. Check its {causes}, or exclude it.")
         elif not mapped or mapped < min_mapped * reads:
             problems.append(
                 f"{sheet.named[name].place}: only {mapped:,} of the {reads:,} reads of {name!r} map to the library. "

@@ -65,7 +65,7 @@ def map_hairpins(
     problems.refuse()
     hairpins = sheet.rows.drop_duplicates("reagent")
     hairpins = hairpins.assign(query=queries_of(hairpins.sequence, kind))
-    pairs = find_targets(hairpins["query"], _named_transcripts(files, gene_of, record, problems))
+    pairs = find_targets(hairpins["query"], _named_transcripts(files, gene_of, record, problems), record)
     problems.refuse()
     targets = _targets_table(sheet, hairpins, pairs, record)
     if output:

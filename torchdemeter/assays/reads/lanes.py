@@ -1,47 +1,105 @@
-"""The FASTQ files that a sample sheet names."""
+"""The FASTQ files that a sample sheet names, and the samples in each."""
 
 import glob
 import os
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 
+from torchdemeter.assays.reads.barcodes import NO_SAMPLE
 from torchdemeter.assays.reads.fastq import MAX_BYTES
-from torchdemeter.assays.samples import SampleSheet
+from torchdemeter.assays.samples import Sample, SampleSheet
 from torchdemeter.errors import InputError
 from torchdemeter.io.problems import Problems
 from torchdemeter.io.streams import check_file
 
 _MATE = re.compile(r"(?<=[._-])R[12](?=(_\d+)?\.f)")
+_BARCODE = re.compile("[ACGT]{3,32}")
+
+
+@dataclass(frozen=True, eq=False)
+class Lane:
+    path: Path
+    place: str  # its first row of the sheet
+    samples: tuple[str, ...]
+    barcodes: dict[str, int]  # the position of each one's sample in `samples`; NO_SAMPLE if that is excluded
+    shared: bool  # if not, and its barcodes are not in the reads, all reads are its one sample's
 
 
 @dataclass(frozen=True)
-class Lane:
+class _Use:
     sample: str
     path: Path
-    place: str  # its row of the sheet
+    place: str
+    barcodes: tuple[str, ...]
 
 
 def find_lanes(sheet: SampleSheet, problems: Problems) -> list[Lane]:
     """The files that can be counted. The others are added to `problems`."""
-    lanes: dict[Path, Lane] = {}
-    mates: dict[tuple[str, Path, str], Lane] = {}
+    uses: dict[Path, list[_Use]] = {}
+    mates: dict[tuple[str, Path, str], Path] = {}
     for sample in sheet.samples:
         if not sample.fastq:
             problems.append(f"{sample.place}: {sample.name!r} has no file in the column 'fastq'. Give one.")
-        for written, place in sample.fastq:
-            for path in _expand(written, sheet.folder):
-                lane = Lane(sample.name, path, place)
-                with problems.gathering(place):
-                    check_file(path, MAX_BYTES)
-                    if (first := lanes.setdefault(path.resolve(), lane)) is not lane:
-                        raise InputError(f"{path} is already given in {first.place}. Give each file once.")
-                    if (first := mates.setdefault((sample.name, path.parent, _MATE.sub("R", path.name)), lane)) != lane:
-                        raise InputError(
-                            f"{path} is the mate of {first.path}, and each pair would count twice. "
-                            "Give only the read that holds the hairpin."
-                        )
-    return list(lanes.values())
+        for use in _uses(sample, sheet.folder):
+            with problems.gathering(use.place):
+                check_file(use.path, MAX_BYTES)
+                earlier = uses.get(use.path.resolve(), [])
+                if earlier and not (use.barcodes and earlier[0].barcodes):
+                    raise InputError(
+                        f"{use.path} is already given in {earlier[0].place}. Give each file once, "
+                        "or each of its samples a 'barcode'."
+                    )
+                mate = mates.setdefault((sample.name, use.path.parent, _MATE.sub("R", use.path.name)), use.path)
+                if mate != use.path:
+                    raise InputError(
+                        f"{use.path} is the mate of {mate}, and each pair would count twice. "
+                        "Give only the read that holds the hairpin."
+                    )
+                uses.setdefault(use.path.resolve(), []).append(use)
+    excluded: dict[Path, list[str]] = {}
+    for use in (use for sample in sheet.excluded for use in _uses(sample, sheet.folder)):
+        excluded.setdefault(use.path.resolve(), []).extend(filter(_BARCODE.fullmatch, use.barcodes))
+    lanes = []
+    for path, own in uses.items():
+        with problems.gathering():
+            lanes.append(_lane(own, excluded.get(path, [])))
+    return lanes
+
+
+def _uses(sample: Sample, folder: Path) -> Iterator[_Use]:
+    """A row's barcodes go with its own files. Those of a row with no file go with all the sample's."""
+    with_files = {place for _, place in sample.fastq}
+    for written, place in sample.fastq:
+        own = [bases for bases, row in sample.barcodes if row == place or row not in with_files]
+        barcodes = tuple(dict.fromkeys(own or [bases for bases, _ in sample.barcodes]))
+        yield from (_Use(sample.name, path, place, barcodes) for path in _expand(written, folder))
+
+
+def _lane(uses: list[_Use], excluded: list[str]) -> Lane:
+    first, problems = uses[0], Problems()
+    position = {name: i for i, name in enumerate(dict.fromkeys(use.sample for use in uses))}
+    listed = sorted(((bases, use) for use in uses for bases in use.barcodes), key=lambda pair: pair[0])
+    others = set(excluded if listed else ()) - {bases for bases, _ in listed}
+    shared = len(uses) > 1 or bool(others)
+    if not shared and not all(map(_BARCODE.fullmatch, first.barcodes)):
+        listed = []  # such as the name of an index, by which the file was already split off
+    problems += [
+        f"{use.place}: the barcode {bases[:40]!r} is not 3 to 32 bases of A, C, G and T. Correct it."
+        for bases, use in listed
+        if not _BARCODE.fullmatch(bases)
+    ]
+    problems += [
+        f"{use.place}: the barcode {bases!r} cannot be told from {earlier!r} of {other.place}, in the same file. "
+        "Correct one of them."
+        for (earlier, other), (bases, use) in pairwise(listed)
+        if bases.startswith(earlier)
+    ]
+    problems.refuse()
+    barcodes = {bases: position[use.sample] for bases, use in listed} | dict.fromkeys(sorted(others), NO_SAMPLE)
+    return Lane(first.path, first.place, tuple(position), barcodes, shared)
 
 
 def _expand(written: str, folder: Path) -> list[Path]:

@@ -1,4 +1,4 @@
-"""Assigns reads to reagents."""
+"""Assigns reads to reagents and samples."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from torchdemeter.assays.reads.barcodes import NO_SAMPLE, BarcodePlace, Barcodes
+from torchdemeter.assays.reads.lanes import Lane
 from torchdemeter.assays.reads.layout import Layout, learn_layouts
 from torchdemeter.library.search import Search, Text, ranges
 from torchdemeter.library.seeds import reverse_complement
@@ -22,14 +24,36 @@ _SHOWN_BASES = 150
 
 @dataclass(eq=False)
 class Tally:
-    """What the reads of one file came to."""
+    """What the reads of one file came to, for each of its samples."""
 
-    counts: np.ndarray
-    reads: int = 0
-    inexact: int = 0
-    ambiguous: int = 0
-    unmapped: Counter[str] = field(default_factory=Counter)  # the commonest; lower bounds in a large file
+    counts: np.ndarray  # [samples, reagents]
+    reads: np.ndarray
+    inexact: np.ndarray
+    ambiguous: np.ndarray
+    no_barcode: int = 0
+    unmapped: Counter[tuple[int, str]] = field(default_factory=Counter)  # the commonest; lower bounds in a large file
     layouts: list[Layout] = field(default_factory=lambda: [Layout(), Layout()])  # by strand
+    barcode_places: list[BarcodePlace | None] = field(default_factory=lambda: [None, None])  # likewise
+
+    def add(self, reads: list[str], samples: np.ndarray, reagents: np.ndarray, inexact: np.ndarray) -> None:
+        known = samples != NO_SAMPLE
+        self.no_barcode += len(known) - int(np.count_nonzero(known))
+        for total, chosen in ((self.reads, True), (self.inexact, inexact), (self.ambiguous, reagents == AMBIGUOUS)):
+            total += np.bincount(samples[known & chosen], minlength=len(total))
+        np.add.at(self.counts.ravel(), (samples * self.counts.shape[1] + reagents)[known & (reagents >= 0)], 1)
+        left = np.flatnonzero(known & (reagents == UNMAPPED))
+        self.unmapped.update(zip(samples[left].tolist(), [reads[i][:_SHOWN_BASES] for i in left.tolist()], strict=True))
+        if len(self.unmapped) > 10 * KEPT_UNMAPPED:
+            self.unmapped = Counter(dict(self.unmapped.most_common(KEPT_UNMAPPED)))
+
+
+@dataclass(frozen=True, eq=False)
+class _Assigned:
+    """For each read of a block, its reagent; and where it has one, the match's strand and start."""
+
+    reagents: np.ndarray
+    strands: np.ndarray
+    starts: np.ndarray
 
 
 class Matcher:
@@ -41,45 +65,71 @@ class Matcher:
         self._exact = [Search(strand) for strand in strands]
         self._inexact = [Search(strand, 1) for strand in strands] if mismatches else []
 
-    def tally(self, blocks: Iterable[list[str]]) -> Tally:
-        tally, evidence = Tally(np.zeros(self._size, np.int64)), 0
+    def tally(self, blocks: Iterable[list[str]], lane: Lane) -> Tally:
+        size = len(lane.samples)
+        tally, evidence = Tally(np.zeros((size, self._size), np.int64), *np.zeros((3, size), np.int64)), 0
+        barcodes = Barcodes(lane.barcodes) if lane.barcodes else None
         for number, reads in enumerate(blocks):
             text = Text.of(reads)
-            # The first tiles of a run may be all noise.
-            if evidence < min(_ENOUGH_REAGENTS, self._size / 2) and (number < _RETRIES or number % _RETRIES == 0):
+            # The first tiles of a run may be all noise, and a file that was joined by hand starts with one sample.
+            unplaced = lane.shared and all(place is None or place.constant for place in tally.barcode_places)
+            unsure = evidence < min(_ENOUGH_REAGENTS, self._size / 2)
+            if (unsure or unplaced) and (number < _RETRIES or number % _RETRIES == 0):
                 some = np.arange(0, len(reads), len(reads) // _LEARNING_READS + 1)
                 matches = [_matches(search, text, some, None) for search in self._exact]
-                if (n_reagents := max(len(np.unique(found[1])) for found in matches)) > evidence:
+                if better := (n_reagents := max(len(np.unique(found[1])) for found in matches)) > evidence:
                     tally.layouts, evidence = learn_layouts(text, matches), n_reagents
+                if barcodes and (better or unplaced):
+                    tally.barcode_places = [
+                        (barcodes.locate(text, found) or place) if layout.offsets else None
+                        for found, layout, place in zip(matches, tally.layouts, tally.barcode_places, strict=True)
+                    ]
             assigned, inexact = self._assign(text, tally.layouts)
-            np.add.at(tally.counts, assigned[assigned >= 0], 1)
-            tally.reads += len(reads)
-            tally.inexact += inexact
-            tally.ambiguous += int(np.count_nonzero(assigned == AMBIGUOUS))
-            tally.unmapped.update([reads[i][:_SHOWN_BASES] for i in np.flatnonzero(assigned == UNMAPPED).tolist()])
-            if len(tally.unmapped) > 10 * KEPT_UNMAPPED:
-                tally.unmapped = Counter(dict(tally.unmapped.most_common(KEPT_UNMAPPED)))
+            if barcodes and (lane.shared or any(tally.barcode_places)):
+                samples = self._samples(text, assigned, barcodes, tally)
+            else:
+                samples = np.zeros(len(reads), np.int64)
+            tally.add(reads, samples, assigned.reagents, inexact)
         return tally
 
-    def _assign(self, text: Text, layouts: list[Layout]) -> tuple[np.ndarray, int]:
-        """Each read's reagent, and how many of them needed a mismatch."""
-        assigned = np.full(len(text.starts), UNMAPPED)
-        usual = [layout.offsets for layout in layouts]
-        _place(assigned, text, np.arange(len(assigned)), self._exact, layouts, usual)
+    def _assign(self, text: Text, layouts: list[Layout]) -> tuple[_Assigned, np.ndarray]:
+        """Each read's reagent, and whether it needed a mismatch."""
+        reagents = np.full(len(text.starts), UNMAPPED)
+        assigned, usual = _Assigned(reagents, *np.zeros((2, len(reagents)), np.int64)), [one.offsets for one in layouts]
+        _place(assigned, text, np.arange(len(reagents)), self._exact, layouts, usual)
         # Most of the rest hold a misread or unknown hairpin in its usual place, and need no search of their length.
-        astray = assigned == UNMAPPED
+        astray = reagents == UNMAPPED
         for layout in layouts:
             astray[layout.in_place(text, np.flatnonzero(astray))] = False
         if astray.any():
             _place(assigned, text, np.flatnonzero(astray), self._exact, layouts, [None, None])
-        n_exact = np.count_nonzero(assigned >= 0)
+        left = reagents == UNMAPPED
         if self._inexact:
-            _place(assigned, text, np.flatnonzero(assigned == UNMAPPED), self._inexact, layouts, usual)
-        return assigned, int(np.count_nonzero(assigned >= 0) - n_exact)
+            _place(assigned, text, np.flatnonzero(left), self._inexact, layouts, usual)
+        return assigned, left & (reagents >= 0)
+
+    def _samples(self, text: Text, assigned: _Assigned, barcodes: Barcodes, tally: Tally) -> np.ndarray:
+        """Each read's sample. One with no reagent is tried at each usual offset, and needs a single answer."""
+        samples, lengths = np.full(len(text.starts), NO_SAMPLE), self._exact[0].lengths
+        unmapped, found = np.flatnonzero(assigned.reagents < 0), [np.empty((2, 0), np.int64)]
+        for strand, (layout, place) in enumerate(zip(tally.layouts, tally.barcode_places, strict=True)):
+            if place is None:
+                continue
+            mapped = np.flatnonzero((assigned.reagents >= 0) & (assigned.strands == strand))
+            offsets = np.array(layout.offsets if place.follows_reagent else layout.offsets[:1])
+            reads = np.concatenate([mapped, np.repeat(unmapped, len(offsets))])
+            starts = np.concatenate([assigned.starts[mapped], (text.starts[unmapped, None] + offsets).ravel()])
+            reagents = np.maximum(assigned.reagents[reads], 0)
+            own = barcodes.read(text, np.stack([reads, reagents, starts, starts + lengths[reagents]]), place)
+            found.append(np.stack([reads, own])[:, own != NO_SAMPLE])
+        reads, own = np.concatenate(found, axis=1)
+        samples[reads] = own
+        samples[reads[samples[reads] != own]] = NO_SAMPLE
+        return samples
 
 
 def _place(
-    assigned: np.ndarray,
+    assigned: _Assigned,
     text: Text,
     left: np.ndarray,
     searches: list[Search],
@@ -88,20 +138,21 @@ def _place(
 ) -> None:
     """Give each of the reads `left` the one reagent whose match fits the flanks best."""
     found = []
-    for search, layout, searched in zip(searches, layouts, offsets, strict=True):
+    for strand, (search, layout, searched) in enumerate(zip(searches, layouts, offsets, strict=True)):
         reads, reagents, starts, stops = _matches(search, text, left, searched)
         misfit = layout.mismatches(text, starts, stops)
         # A misread hairpin may match a neighbour that overlaps it, and a control hairpin may match the vector.
         poor = np.flatnonzero(misfit >= _POOR_FLANKS)
         misplaced = poor[layout.anchored_elsewhere(text, reads[poor], starts[poor], stops[poor])]
-        found.append(np.stack([reads, reagents, misfit]).take(np.delete(np.arange(len(reads)), misplaced), axis=1))
-    reads, reagents, misfit = np.concatenate(found, axis=1)
-    least = np.full(len(assigned), np.iinfo(np.int64).max)
+        rows = np.stack([reads, reagents, misfit, starts, np.full(len(reads), strand)])
+        found.append(np.delete(rows, misplaced, axis=1) if len(misplaced) else rows)
+    reads, reagents, misfit, starts, strands = np.concatenate(found, axis=1)
+    least = np.full(len(assigned.reagents), np.iinfo(np.int64).max)
     np.minimum.at(least, reads, misfit)
     best = misfit == least[reads]
     reads, reagents = reads[best], reagents[best]
-    assigned[reads] = reagents
-    assigned[reads[assigned[reads] != reagents]] = AMBIGUOUS
+    assigned.reagents[reads], assigned.starts[reads], assigned.strands[reads] = reagents, starts[best], strands[best]
+    assigned.reagents[reads[assigned.reagents[reads] != reagents]] = AMBIGUOUS
 
 
 def _matches(search: Search, text: Text, reads: np.ndarray, offsets: range | None) -> np.ndarray:
