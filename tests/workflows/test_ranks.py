@@ -7,7 +7,9 @@ import pytest
 
 import torchdemeter as td
 from tests.models.demeter.small_fits import correlation
-from tests.workflows.fit_jobs import finish, fit_words, python, ranks, write_screens
+from tests.workflows.fit_jobs import files, finish, fit_words, python, ranks, write_screens
+from torchdemeter.io.outputs import Output
+from torchdemeter.results.locations import RUN_FILES
 
 SCRIPTS = Path(__file__).parents[2] / "scripts"
 TORCHRUN = ("-m", "torch.distributed.run", "--standalone", "--local-addr", "127.0.0.1", "--nproc-per-node", 2)
@@ -44,6 +46,27 @@ def test_a_signal_to_one_rank_stops_all_and_another_number_resumes(inputs, tmp_p
     resumed = td.fit(**inputs, out=tmp_path, callback=epochs.append)
     assert epochs[0].epoch == 2
     assert correlation(resumed.gene_effect, td.fit(**inputs).gene_effect) > 0.9999
+
+
+@pytest.mark.parametrize(("number", "status"), [(signal.SIGTERM, 1), (signal.SIGUSR1, -signal.SIGUSR1)])
+def test_a_signal_to_torchrun_saves_the_fit_and_stops_its_ranks(inputs, number, status, tmp_path):
+    """torchrun passes SIGTERM on, and dies of SIGUSR1. Its output ends only when the ranks have."""
+    (tmp_path / "job.py").write_text(
+        "import os, time, torchdemeter as td\n"
+        "def send(epoch):\n"
+        f"    if epoch.epoch == 1 and os.environ['RANK'] == '0': os.kill(os.getppid(), {int(number)})\n"
+        "    time.sleep(1)\n"
+        f"td.fit(**{inputs!r}, out={str(tmp_path / 'run')!r}, callback=send)"
+    )
+    ended, printed = finish(python(*TORCHRUN, tmp_path / "job.py"))
+    assert ended == status, printed
+    assert list(files(tmp_path / "run")) == ["checkpoint.h5"]
+
+
+def test_every_rank_is_told_that_another_job_has_the_folder(inputs, tmp_path):
+    with Output(tmp_path, RUN_FILES, overwrite=False).held():
+        ended = ranks(2, "-m", "torchdemeter", *fit_words(inputs, tmp_path))
+    assert [(status, "Another job" in printed) for status, printed in ended] == [(2, True)] * 2
 
 
 def test_a_dead_rank_ends_the_job(inputs, tmp_path):

@@ -5,10 +5,12 @@ import socket
 import threading
 import time
 import uuid
+import zlib
 from contextlib import suppress
 from pathlib import Path
 
 TRIES = 100
+POLL_SECONDS = 0.02
 BEAT_SECONDS = 1.0
 SILENCE_SECONDS = 30.0  # after which a job that cannot be seen, as on another machine, counts as killed
 
@@ -20,8 +22,7 @@ class ClaimedError(Exception):
 class Claim:
     """Asks for no lock, which many cluster file systems lack, and compares no clocks but the file system's own.
 
-    A job that was silent for too long, or lost a race for a killed job's claim, can lose a claim that it took.
-    So it asks `is_held` before each change that others can see.
+    A job that is suspended can lose its claim, so it asks `is_held` before each change that others can see.
     """
 
     def __init__(self, path: Path) -> None:
@@ -41,14 +42,12 @@ class Claim:
                 continue
             _, pid, host, space = (text.decode(errors="replace").split("\n") + [""] * 3)[:4]
             if silent > silence or (f"{host}\n{space}" == _machine() and _has_ended(pid)):
-                with suppress(FileNotFoundError):
-                    if self._read() == seen:
-                        self.path.unlink()
-            elif not wait or (first and first[0] == text and first[1] != touched):
+                self._end(seen)
+            elif not wait or (text and first and first[0] == text and first[1] != touched):
                 raise ClaimedError(f"process {pid} on {host}")
             else:
                 first = seen
-                time.sleep(BEAT_SECONDS / 10)
+                time.sleep(POLL_SECONDS)
         self._beating.start()
 
     def is_held(self) -> bool:
@@ -84,6 +83,23 @@ class Claim:
             self.path.unlink(missing_ok=True)
             raise
         return True
+
+    def _end(self, seen: tuple[bytes, float]) -> None:
+        """Remove a dead claim. Only one of the jobs that saw it may, or a slow one would remove its successor."""
+        turn = self.path.with_name(f"ending-{zlib.crc32(repr(seen).encode()):08x}")
+        with suppress(FileNotFoundError):
+            try:
+                turn.touch(exist_ok=False)
+            except FileExistsError:
+                time.sleep(POLL_SECONDS)
+                if self._now() - turn.stat().st_mtime > SILENCE_SECONDS:
+                    turn.unlink()
+                return
+            try:
+                if self._read() == seen:
+                    self.path.unlink()
+            finally:
+                turn.unlink()
 
     def _read(self) -> tuple[bytes, float]:
         with self.path.open("rb") as file:  # NFS answers a plain `stat` from its cache, but not an `open`

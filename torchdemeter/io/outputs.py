@@ -73,6 +73,8 @@ class Output:
         with ExitStack() as stack:
             try:
                 stack.callback(_remove_if_empty, _missing_folders(self.folder))
+                if self._staging.is_symlink():
+                    raise FileExistsError(errno.EEXIST, "it is a link")
                 stack.callback(claim.release)
                 claim.take(claims.SILENCE_SECONDS, wait=True)
             except ClaimedError as job:
@@ -82,6 +84,11 @@ class Output:
             except OSError as error:
                 if error.errno not in _UNWRITABLE:
                     raise
+                if os.path.lexists(self._staging):
+                    raise InputError(
+                        f"{self._staging} is in the way ({error.strerror}), and may be another user's job. "
+                        "Have it removed once that has ended, or choose another --out."
+                    ) from None
                 raise InputError(f"{self.folder} cannot be written ({error.strerror}). Choose another --out.") from None
             _recover(self._staging, claim)
             if self._seen not in (None, self._state()):
