@@ -25,7 +25,12 @@ def cases(folder: Path, size: Size) -> Iterator[Case]:
         f"fit new.csv --targets targets.csv --reference {run} --out new --overwrite",
         f"td.fit('new.csv', targets='targets.csv', reference='{run}')",
     )
-    for reading in (f"gene('{gene}')", "gene_effect", f"predict(['{line}'])", "save('copy', overwrite=True)"):
+    yield Case(
+        f"merge: {shape} and one line",
+        f"merge {run} new --out release --overwrite",
+        f"td.merge(['{run}', 'new'], out='release', overwrite=True)",
+    )
+    for reading in (f"gene('{gene}')", "gene_effect", "hits", f"predict(['{line}'])", "save('copy', overwrite=True)"):
         yield Case(f"load: {shape}, {reading.partition('(')[0]}", python=f"td.load('{run}').{reading}")
     for form in ("demeter2", "depmap", "h5ad"):
         python = f"td.export('{run}', format='{form}', out='{form}', overwrite=True)"

@@ -36,6 +36,16 @@ def test_codes_are_found_in_one_rounded_line_and_after_centring(matrix, targets)
         assert read_screens(given, targets=targets).digest == read_screens(clean, targets=targets).digest
 
 
+@pytest.mark.parametrize("lines", [1, 8])
+def test_scattered_wild_values_are_blanked(matrix, targets, lines):
+    matrix = matrix.sort_index().iloc[:, :lines]
+    cells = chosen(matrix, 0.02)
+    junk = np.random.default_rng(1).uniform(-90, 90, matrix.shape)
+    read = read_screens(matrix.mask(cells, junk), targets=targets).fold_changes("batch_1").T.reindex(matrix.index)
+    assert read.isna().to_numpy()[cells & (abs(junk) > 20)].mean() > 0.8
+    assert read.notna().to_numpy()[~cells & matrix.notna().to_numpy()].all()
+
+
 def small_count_ratios(matrix):
     rng = np.random.default_rng(0)
     return np.log2((rng.poisson(8 * 2 ** matrix.fillna(0)) + 1) / (rng.poisson(8, matrix.shape) + 1)) + 0 * matrix

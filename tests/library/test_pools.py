@@ -47,9 +47,11 @@ def test_a_pool_has_the_seeds_of_its_members_in_equal_shares(shape, tmp_path):
 
 
 def test_a_sheet_of_pools_with_scores_is_both_inputs(tmp_path):
-    WIDE.assign(score=[-1.0, 0.5, 0.2, -0.3]).to_csv(tmp_path / "pools.csv", index=False)
+    WIDE.assign(score=[-1.0, 0.5, 0.2, -0.3], gene=["G0", "G1", "G1", "G3"]).to_csv(tmp_path / "pools.csv", index=False)
     screens = read_screens(tmp_path / "pools.csv", targets=tmp_path / "pools.csv", sequences="sirna")
-    assert (list(screens.lines), list(screens.library.sequences)) == (["score"], POOLS)
+    assert (list(screens.lines), list(screens.library.genes)) == (["score"], ["G0", "G1", "G3"])
+    scores = dict(zip(screens.library.sequences, screens.batches[0].values[0], strict=True))
+    assert [scores[pool] for pool in POOLS] == pytest.approx([-1.0, 0.5, 0.2, -0.3])
 
 
 def test_libraries_of_pools_of_other_sizes_are_cut_and_joined():

@@ -23,19 +23,21 @@ def pool_of(parts: Iterable[str]) -> str:
 def as_reagents(labels: Iterable[str]) -> np.ndarray:
     """Spell sequences as `as_dna` does, and several in one cell as a pool. Other labels stay as they are."""
     spelled = as_dna(labels)
-    for index, label in enumerate(spelled):
+    for index, label in enumerate(spelled if _BETWEEN_MEMBERS.search("".join(spelled)) else ()):
         if _BETWEEN_MEMBERS.search(label) and all(map(is_sequence, parts := _BETWEEN_MEMBERS.split(label))):
             spelled[index] = pool_of(as_dna(parts))
     return spelled
 
 
 def pool_sizes(sequences: np.ndarray) -> np.ndarray:
+    if POOL_JOINER not in "".join(sequences):
+        return np.ones(len(sequences), np.int64)
     return np.array([sequence.count(POOL_JOINER) + 1 for sequence in sequences], np.int64)
 
 
 def members(sequences: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Take pools apart: for each single sequence, the index of its reagent, and the sequence. A blank stays one."""
-    singles = [single for sequence in sequences for single in sequence.split(POOL_JOINER)]
+    singles = POOL_JOINER.join(sequences).split(POOL_JOINER) if len(sequences) else []
     return np.repeat(np.arange(len(sequences)), pool_sizes(sequences)), np.array(singles, object)
 
 

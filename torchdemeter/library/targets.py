@@ -118,9 +118,8 @@ class Targets:
 
     def first_genes(self, labels: np.ndarray) -> np.ndarray:
         """A number for the first of each reagent's genes in sorted order; -1 if it has none."""
-        place, first = pd.Index(labels).get_indexer(self.pairs.hairpin), np.full(len(labels), len(self.pairs))
-        np.minimum.at(first, place[place >= 0], pd.factorize(self.pairs.gene, sort=True)[0][place >= 0])
-        return np.where(first < len(self.pairs), first, -1)
+        genes = pd.Series(pd.factorize(self.pairs.gene, sort=True)[0], self.pairs.hairpin).sort_values()
+        return genes[~genes.index.duplicated()].reindex(labels, fill_value=-1).to_numpy()
 
     def with_pools(self, labels: np.ndarray) -> "Targets":
         """These targets, and those of the `labels` that join known reagents by "+". A pool has its members' genes."""
@@ -174,9 +173,9 @@ def _rows(table: Table, record: Record) -> pd.DataFrame:
     record.note(f"The id NA in {table.source} is taken for a gene; a blank means no target.", {"NA"} & set(genes))
     written = [as_reagents(table.columns[name]) for name in ("Barcode Sequence", "Reagent") if name in table.columns]
     sequences = written[0] if "Barcode Sequence" in table.columns else np.full(len(genes), "", object)
-    if pooled := _member_columns(table):
-        sequences = np.array(list(map(pool_of, zip(*map(as_reagents, pooled), strict=True))), object)
-        written += [sequences, *([genes, symbols] if _is_by_gene(table) else [])]
+    if (pools := pools_in(table)) is not None:
+        sequences = pools
+        written += [pools, *([genes, symbols, pool_names(genes, pools)] if _is_by_gene(table) else [])]
     if not written:
         raise InputError(f"{table.source} has no column of hairpins. Name it 'Barcode Sequence', or 'Reagent' for ids.")
     about = {"sequence": sequences, "gene": genes, "symbol": symbols, "row": np.arange(len(genes))}
@@ -186,12 +185,20 @@ def _rows(table: Table, record: Record) -> pd.DataFrame:
     return rows[rows.hairpin != ""]
 
 
-def _member_columns(table: Table) -> list[np.ndarray]:
-    return [table.columns[column.name] for column in MEMBER_COLUMNS if any(table.columns.get(column.name, ()))]
+def pools_in(table: Table) -> np.ndarray | None:
+    """Each row's pool, if the table has its members side by side."""
+    found = [as_reagents(table.columns[column.name]) for column in MEMBER_COLUMNS if column.name in table.columns]
+    return np.array(list(map(pool_of, zip(*found, strict=True))), object) if any(map(any, found)) else None
+
+
+def pool_names(genes: np.ndarray, pools: np.ndarray) -> np.ndarray:
+    """A pool without an id is named after its gene, and by its sequences too where the gene has several."""
+    return np.where(pd.Index(genes).duplicated(keep=False), genes + " " + pools, genes)
 
 
 def _is_by_gene(table: Table) -> bool:
-    return bool(_member_columns(table)) and not any(table.columns.get("Reagent", ()))
+    pooled = any(any(table.columns.get(column.name, ())) for column in MEMBER_COLUMNS)
+    return pooled and not any(table.columns.get("Reagent", ()))
 
 
 def _sequences(rows: pd.DataFrame, tables: list[Table]) -> pd.Series:

@@ -69,7 +69,7 @@ _ANNOTATIONS = (
     Dataset("genes/n_hairpins", "integer", _GENES, "Hairpins that target the gene."),
     Dataset("genes/positive_control", "flag", _GENES, "1 for a positive control."),
     Dataset("genes/negative_control", "flag", _GENES, "1 for a negative control."),
-    Dataset("genes/filtered", "flag", _GENES, "1 where the paper's filters would drop the gene."),
+    Dataset("genes/filtered", "flag", _GENES, "1 where the gene is poorly measured."),
     Dataset("genes/filter_reason", "text", _GENES, "The first filter that the gene fails; otherwise empty."),
     Dataset("seeds/id", "text", _SEEDS, "The seed's 7 bases, on the sense strand."),
     Dataset("seeds/n_hairpins", "integer", _SEEDS, "Hairpins that carry the seed."),

@@ -1,18 +1,19 @@
 """One batch's matrix of fold changes: read, checked, cleaned and sorted."""
 
-from collections.abc import Callable
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
-from torchdemeter.assays.screens.missing_codes import MAX_FOLD_CHANGE, find_codes, wild_limit
+from torchdemeter.assays.screens.missing_codes import MAX_FOLD_CHANGE, find_codes, lone_extremes, wild_limit
 from torchdemeter.assays.screens.repeated_values import pool_labels
 from torchdemeter.assays.screens.signs import check_lines_agree
 from torchdemeter.errors import InputError
 from torchdemeter.io.records import MAX_NOTE_ITEMS, Record, some
 from torchdemeter.io.schemas import Column, TableFormat
 from torchdemeter.io.tables import Source, Table, read_table
+from torchdemeter.library.genes import gene_ids
 from torchdemeter.library.pools import as_reagents, unfit_reagent
 from torchdemeter.library.seeds import CHOICES, DEFAULT_KIND
 from torchdemeter.library.targets import (
@@ -23,6 +24,8 @@ from torchdemeter.library.targets import (
     SEQUENCE_HEADERS,
     SYMBOL_HEADERS,
     Targets,
+    pool_names,
+    pools_in,
 )
 
 _ENOUGH_VALUES = 50  # to be sure that some fold changes would differ, and that some would be negative
@@ -74,11 +77,14 @@ def read_fold_changes(source: Source, name: str, targets: Targets, kind: str | N
     table = read_table(source, POOL_FOLD_CHANGES if targets.by_gene else FOLD_CHANGES, name=name, dtype=np.float32)
     record.read(table.source, "fold_changes", table.sha256)
     written = as_reagents(table.columns["Hairpin"])
+    if (pools := pools_in(table)) is not None:
+        written = pool_names(gene_ids(written), pools)
     hairpins = targets.respelled(written)
     record.note(f"Hairpins of {table.source} match the targets by their first 20 bases.", written[written != hairpins])
     targets = targets.with_pools(hairpins)
     _check_mapped(table, hairpins, targets)
-    _blank_unmeasured(table, hairpins, record)
+    genes = targets.first_genes(hairpins)
+    _blank_unmeasured(table, hairpins, genes, record)
     rows = _first_of_repeats(table, hairpins, record)
     promiscuous = pd.Index(hairpins[rows]).isin(targets.promiscuous)
     record.note(
@@ -90,8 +96,8 @@ def read_fold_changes(source: Source, name: str, targets: Targets, kind: str | N
     values = np.empty((len(columns), len(rows)), np.float32)
     for line, column in zip(values, columns, strict=True):
         line[:] = table.cells[column, rows]
-    hairpins, lines = hairpins[rows], table.cell_names[columns]
-    labels = pool_labels(hairpins, values, targets, table.source)
+    hairpins, genes, lines = hairpins[rows], genes[rows], table.cell_names[columns]
+    labels = pool_labels(hairpins, genes, values, targets, table.source)
     if len(merged := hairpins[labels != hairpins]):
         record.note(f"Reagents of one gene with equal values in {table.source} are one pool, and count once.", merged)
         hairpins, first = np.unique(labels, return_index=True)
@@ -109,24 +115,30 @@ def _check_mapped(table: Table, hairpins: np.ndarray, targets: Targets) -> None:
     targets.check_matched(hairpins, table.source)
 
 
-def _blank_unmeasured(table: Table, hairpins: np.ndarray, record: Record) -> None:
-    def blank(what: str, chosen: Callable[[np.ndarray], np.ndarray]) -> None:
+def _blank_unmeasured(table: Table, hairpins: np.ndarray, genes: np.ndarray, record: Record) -> None:
+    cells = table.cells
+
+    def blank(what: str, chosen: Iterable[tuple[int, np.ndarray]]) -> None:
         places: list[str] = []
         count = 0
-        for line, values in zip(table.cell_names, table.cells, strict=True):
-            rows = np.flatnonzero(chosen(values))
-            values[rows] = np.nan
+        for column, rows in chosen:
+            cells[column, rows] = np.nan
             count += len(rows)
-            places += [f"{hairpin} in {line}" for hairpin in hairpins[rows[: MAX_NOTE_ITEMS - len(places)]]]
+            places += [
+                f"{name} in {table.cell_names[column]}" for name in hairpins[rows[: MAX_NOTE_ITEMS - len(places)]]
+            ]
         record.note(f"{what} in {table.source} are treated as missing.", places, count)
 
-    blank("Infinite values", np.isinf)
+    blank("Infinite values", enumerate(np.flatnonzero(np.isinf(line)) for line in cells))
     _check_some_negative(table)
     _check_no_counts(table)
-    for code in find_codes(table.cells):
-        blank(f"Values of exactly {code:g}, which looks like a code,", code.__eq__)
-    limit = wild_limit(table.cells)
-    blank("Values far beyond all others, or too large for a log2 fold change,", lambda values: np.abs(values) > limit)
+    for code in find_codes(cells):
+        blank(
+            f"Values of {code:g}, which looks like a code,", enumerate(np.flatnonzero(line == code) for line in cells)
+        )
+    limit = wild_limit(cells)
+    blank("Values far beyond all others", enumerate(np.flatnonzero(np.abs(line) > limit) for line in cells))
+    blank("Extreme values that no other hairpin or line bears out", lone_extremes(cells, genes).items())
     _check_some_negative(table)  # the only ones may have been codes
 
 

@@ -4,8 +4,10 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 MAX_FOLD_CHANGE = 100.0  # in log2, far beyond any sequencing depth
-WILD = 20.0  # a millionfold: past this, a value must be part of an unbroken tail
-_SAMPLE = 2**21  # values that are searched for codes
+EXTREME = 10.0  # both in log2, which is a thousandfold, and in robust SDs of the line
+_SUPPORT = 0.15  # the share of a true extreme that related values show on average, at the least
+_FOR_SPREAD = 2000  # hairpins
+_SAMPLE = 2**20  # values that are searched for codes
 _FEWEST_DISTINCT = 50  # with fewer, the values are grades, and any of them may be common
 _SPIKE = 10  # times as common as the values next to it
 
@@ -41,6 +43,36 @@ def find_codes(cells: np.ndarray) -> np.ndarray:
 
 def wild_limit(cells: np.ndarray) -> float:
     """The size past which values are cut off from all smaller ones by a twofold gap, or are impossible."""
-    sizes = np.unique(np.concatenate([[WILD / 2], *(np.abs(line[np.abs(line) > WILD / 2]) for line in cells)]))
+    sizes = np.unique(np.concatenate([[EXTREME], *(np.abs(line[np.abs(line) > EXTREME]) for line in cells)]))
     gaps = np.flatnonzero(sizes[1:] > 2 * sizes[:-1])
     return min(float(sizes[gaps[0]]), MAX_FOLD_CHANGE) if len(gaps) else MAX_FOLD_CHANGE
+
+
+def lone_extremes(cells: np.ndarray, genes: np.ndarray) -> dict[int, np.ndarray]:
+    """For lines of `cells` [lines, hairpins], the hairpins whose extreme value nothing else bears out.
+
+    A true one shows in the gene's other hairpins, or in the hairpin's other lines. With neither to ask, it stays.
+    `genes` has a number for each hairpin's gene, or -1.
+    """
+    lines = np.flatnonzero(np.fmax(-np.fmin.reduce(cells, axis=1), np.fmax.reduce(cells, axis=1)) > EXTREME)
+    if not len(lines):
+        return {}
+    sample = np.ma.masked_invalid(cells[:, :: max(1, cells.shape[1] // _FOR_SPREAD)])
+    centre = np.ma.median(sample, axis=1, keepdims=True)
+    spread = 1.4826 * np.ma.median(np.abs(sample - centre), axis=1, keepdims=True)
+    centre, spread = centre.filled(np.nan), np.ma.masked_equal(spread, 0).filled(np.nan)
+    groups = np.where(genes < 0, genes.max() + 1 + np.arange(len(genes)), genes)
+    found = {}
+    for line in lines.tolist():
+        score = (cells[line] - centre[line]) / spread[line]
+        own = score.clip(-EXTREME, EXTREME)
+        far = np.flatnonzero((np.abs(own) == EXTREME) & (np.abs(cells[line]) > EXTREME))
+        across = ((cells[:, far] - centre) / spread).clip(-EXTREME, EXTREME)
+        by_gene = (np.bincount(groups, part)[groups[far]] for part in (np.nan_to_num(own), ~np.isnan(own)))
+        needed = np.minimum(_SUPPORT * np.abs(score[far]), EXTREME / 2)
+        lone, asked = np.ones(len(far), bool), np.zeros(len(far), bool)
+        for total, count in (by_gene, (np.nansum(across, axis=0), (~np.isnan(across)).sum(axis=0))):
+            lone &= (total - own[far]) * np.sign(own[far]) <= needed * (count - 1)
+            asked |= count > 1
+        found[line] = far[lone & asked]
+    return found

@@ -12,12 +12,15 @@ _LEAST_TIED_SHARE, _FEWEST_TIES = 0.02, 5
 _HASH_FACTOR = np.uint64(0x9E3779B97F4A7C15)
 
 
-def pool_labels(hairpins: np.ndarray, values: np.ndarray, targets: Targets, source: str) -> np.ndarray:
+def pool_labels(
+    hairpins: np.ndarray, genes: np.ndarray, values: np.ndarray, targets: Targets, source: str
+) -> np.ndarray:
     """Each hairpin's label, or that of its pool where a gene's reagents have equal `values` [lines, hairpins].
 
-    Taken one by one, such copies would look like independent reagents that agree perfectly.
+    Taken one by one, such copies would look like independent reagents that agree perfectly. `genes` has a number
+    for each hairpin's gene, or -1.
     """
-    rows = pd.DataFrame({"gene": targets.first_genes(hairpins), "values": _fingerprints(values)})
+    rows = pd.DataFrame({"gene": genes, "values": _fingerprints(values)})
     rows = rows[rows.gene >= 0]
     # The hairpins of an essential gene may all lie on a floor at which the values were clipped.
     above_floor = np.zeros(len(hairpins), bool)
