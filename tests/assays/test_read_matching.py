@@ -2,6 +2,7 @@ from collections import Counter
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 import pytest
 
 from torchdemeter.assays.reads.lanes import Lane
@@ -33,7 +34,7 @@ def staggered(inserts):
 
 def counted(library, reads, mismatches=0):
     """With every hairpin of LIBRARY seen three times first, and taken off again."""
-    tally = Matcher(library, mismatches).tally([staggered(LIBRARY * 3) + reads], LANE)
+    tally = Matcher(library, mismatches).tally(map(pa.array, [staggered(LIBRARY * 3) + reads]), LANE)
     counts = Counter(dict(zip(library, tally.counts[0].tolist(), strict=True)))
     counts.subtract(LIBRARY * 3)
     return {sequence: n for sequence, n in counts.items() if n}, tally
@@ -48,7 +49,7 @@ def test_counts_are_exact_whatever_the_offset_strand_and_lengths(seed):
     reads = [draw(rng.integers(1 + seed), rng) + before + library[i] + after for i in chosen]
     reads = [other_strand(read) if rng.random() < reversed_share else read for read in reads]
     tally = Matcher(library, seed % 3 == 0).tally(
-        [["N" * 40, ""], reads[:300], [read.lower() for read in reads[300:]]], LANE
+        map(pa.array, [["N" * 40, ""], reads[:300], [read.lower() for read in reads[300:]]]), LANE
     )
     assert tally.counts[0].tolist() == np.bincount(chosen, minlength=len(library)).tolist()
     assert (tally.reads, tally.unmapped) == (402, {(0, "N" * 40): 1, (0, ""): 1})
@@ -63,7 +64,9 @@ def test_layout_is_reported_and_a_read_at_another_offset_still_counts():
 
 
 def test_read_through_the_whole_hairpin_counts_once():
-    tally = Matcher(LIBRARY, 1).tally([[BEFORE + hairpin + AFTER + other_strand(hairpin) for hairpin in LIBRARY]], LANE)
+    tally = Matcher(LIBRARY, 1).tally(
+        map(pa.array, [[BEFORE + hairpin + AFTER + other_strand(hairpin) for hairpin in LIBRARY]]), LANE
+    )
     assert tally.counts[0].tolist() == [1] * len(LIBRARY)
 
 
@@ -84,7 +87,7 @@ def test_misread_hairpin_is_not_given_to_an_overlapping_neighbour(mismatches):
 def test_control_hairpin_that_matches_the_vector_does_not_collect_reads():
     vector = draw(21)
     reads = [vector + BEFORE + insert + AFTER for insert in [*LIBRARY, draw(21), vector]]
-    assert Matcher([*LIBRARY, vector], 0).tally([reads], LANE).counts[0].tolist() == [1] * 61
+    assert Matcher([*LIBRARY, vector], 0).tally(map(pa.array, [reads]), LANE).counts[0].tolist() == [1] * 61
 
 
 def test_read_with_two_hairpins_is_ambiguous():
@@ -122,4 +125,4 @@ def test_reads_with_errors_anywhere_count_if_their_hairpin_is_close_enough(misma
             read = changed(read, place)
         reads.append(read)
         expected[i] += np.count_nonzero((errors >= len(primer)) & (errors < len(primer) + 21)) <= mismatches
-    assert Matcher(LIBRARY, mismatches).tally([reads], LANE).counts[0].tolist() == expected.tolist()
+    assert Matcher(LIBRARY, mismatches).tally(map(pa.array, [reads]), LANE).counts[0].tolist() == expected.tolist()

@@ -2,6 +2,7 @@ import gzip
 import io
 from contextlib import suppress
 
+import dnaio
 import numpy as np
 import pandas as pd
 import pytest
@@ -158,6 +159,17 @@ def test_gzip_bomb_and_endless_read_are_refused(folder, monkeypatch, content, me
 def test_input_is_not_overwritten(folder):
     with pytest.raises(td.InputError, match="one of the inputs"):
         count(folder, out=folder / "library.csv", overwrite=True)
+
+
+def test_quick_reading_of_fastq_agrees_with_dnaio_or_leaves_it_to_dnaio():
+    rng, clean, n_quick = np.random.default_rng(3), records(["ACGT", "", "TTN", "G"]), 0
+    for _ in range(2000):
+        content, start = bytearray(clean), rng.integers(len(clean))
+        content[start : start + rng.integers(3)] = rng.choice([b"", b"\n", b"@", b"\xff", b"\r", b"+", b"A", b"\n\n"])
+        if (reads := fastq._plain_reads(bytes(content))) is not None:
+            n_quick += 1
+            assert reads.to_pylist() == [record.sequence for record in dnaio.FastqReader(io.BytesIO(content))]
+    assert n_quick > 100
 
 
 def test_damaged_fastq_is_read_or_refused_but_never_crashes(tmp_path):

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from torchdemeter.errors import InputError
 
@@ -29,15 +31,17 @@ class Text:
     lengths: np.ndarray
 
     @classmethod
-    def of(cls, sequences: Sequence[str]) -> "Text":
-        joined = GAP.join(["", *sequences, "\0" * MAX_LENGTH + GAP]).encode("ascii")
-        data = np.frombuffer(joined, np.uint8) & np.uint8(_UPPER_CASE)
-        lengths = np.fromiter(map(len, sequences), np.int64, len(sequences))
+    def of(cls, sequences: Sequence[str] | pa.Array) -> "Text":
+        listed = sequences if isinstance(sequences, pa.Array) else pa.array(sequences, pa.string())
+        _, bounds, joined = pc.binary_join_element_wise(GAP, listed, "").buffers()
+        ends = np.frombuffer(bounds, np.int32, len(listed) + 1).astype(np.int64)
+        data = np.zeros(ends[-1] + MAX_LENGTH + 2 * WORD, np.uint8)
+        np.bitwise_and(np.frombuffer(joined, np.uint8, ends[-1]), _UPPER_CASE, out=data[: ends[-1]])
         codes = data >> 1  # bits 1 and 2 tell A, C, G and T apart
         codes &= 3
         for step, factor in ((WORD, 4), (2 * WORD, 16)):
             codes[:-step] |= codes[step:] * np.uint8(factor)
-        return cls(_words(data), _words(codes), np.cumsum(lengths + WORD) - lengths, lengths)
+        return cls(_words(data), _words(codes), ends[:-1] + WORD, np.diff(ends) - WORD)
 
 
 def filled_bytes(words: np.ndarray) -> np.ndarray:

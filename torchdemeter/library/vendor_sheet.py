@@ -41,10 +41,8 @@ class LibrarySheet:
         by_id = _merged(self.rows, "reagent", ("gene",))
         by_sequence = _merged(self.rows[self.rows.sequence != ""], "sequence", ("gene",))
         known = pd.concat([by_id.reset_index(), by_sequence.reset_index()], ignore_index=True)
-        spelled, position = (
-            as_reagents(labels),
-            dict(zip(by_sequence.index, range(len(by_id), len(known)), strict=True)),
-        )
+        spelled = as_reagents(labels)
+        position = dict(zip(by_sequence.index, range(len(by_id), len(known)), strict=True))
         position |= dict(zip(by_id.index, range(len(by_id)), strict=True))
         found = np.array([position.get(label, -1) for label in spelled], int)
         if len(missing := np.flatnonzero(found < 0)):

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import dnaio
+import numpy as np
+import pyarrow as pa
 
 from torchdemeter.errors import InputError
 from torchdemeter.io.streams import open_unpacked
@@ -15,7 +17,7 @@ EXPANSION_ALLOWANCE = 64 << 20
 BLOCK_BYTES = 1 << 20
 
 
-def read_fastq(path: Path) -> Iterator[list[str]]:
+def read_fastq(path: Path) -> Iterator[pa.Array]:
     """Yield the reads' bases, from a plain or gzipped file."""
     n_reads = 0
     with open_unpacked(path, MAX_BYTES, EXPANSION_ALLOWANCE) as file:
@@ -23,10 +25,12 @@ def read_fastq(path: Path) -> Iterator[list[str]]:
             raise InputError(f"{path} is not FASTQ: it starts with {start!r}. Give plain or gzipped FASTQ.")
         try:
             for chunk in dnaio.read_chunks(file, BLOCK_BYTES):
-                with dnaio.FastqReader(io.BytesIO(_without_blank_end(bytes(chunk)))) as records:
-                    reads = [record.sequence for record in records]
+                records = _without_blank_end(bytes(chunk))
+                if (reads := _plain_reads(records)) is None:
+                    with dnaio.FastqReader(io.BytesIO(records)) as reader:
+                        reads = pa.array([record.sequence for record in reader], pa.string())
                 n_reads += len(reads)
-                if reads:
+                if len(reads):
                     yield reads
         except OverflowError as error:
             raise InputError(
@@ -38,6 +42,23 @@ def read_fastq(path: Path) -> Iterator[list[str]]:
                 f"{path}, line {4 * n_reads + (error.line or 0) + 1:,}: the FASTQ is cut off or damaged "
                 f"({error.message.splitlines()[0][:100].rstrip('.')}). Copy it again."
             ) from error
+
+
+def _plain_reads(records: bytes) -> pa.Array | None:
+    """The bases of records as sequencers write them, without a Python object for each. None for anything else."""
+    data = np.frombuffer(records, np.uint8)
+    ends = np.flatnonzero(data == ord("\n"))
+    if not len(ends) or len(ends) % 4 or ends[-1] != len(data) - 1 or not records.isascii() or b"\r" in records:
+        return None
+    name, bases, plus, qualities = ends.reshape(-1, 4).T
+    marked = (
+        data[0] == ord("@") and (data[qualities[:-1] + 1] == ord("@")).all() and (data[bases + 1] == ord("+")).all()
+    )
+    if not marked or (plus != bases + 2).any() or (bases - name != qualities - plus).any():
+        return None
+    bounds = np.stack([name + 1, bases], axis=1).astype(np.int32).ravel()
+    pieces = pa.StringArray.from_buffers(len(bounds) - 1, pa.py_buffer(bounds), pa.py_buffer(records))
+    return pieces.take(np.arange(0, len(pieces), 2))
 
 
 def _without_blank_end(chunk: bytes) -> bytes:

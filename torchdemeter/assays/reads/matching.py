@@ -5,6 +5,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from torchdemeter.assays.reads.barcodes import NO_SAMPLE, BarcodePlace, Barcodes
 from torchdemeter.assays.reads.lanes import Lane
@@ -35,14 +37,15 @@ class Tally:
     layouts: list[Layout] = field(default_factory=lambda: [Layout(), Layout()])  # by strand
     barcode_places: list[BarcodePlace | None] = field(default_factory=lambda: [None, None])  # likewise
 
-    def add(self, reads: list[str], samples: np.ndarray, reagents: np.ndarray, inexact: np.ndarray) -> None:
+    def add(self, reads: pa.Array, samples: np.ndarray, reagents: np.ndarray, inexact: np.ndarray) -> None:
         known = samples != NO_SAMPLE
         self.no_barcode += len(known) - int(np.count_nonzero(known))
         for total, chosen in ((self.reads, True), (self.inexact, inexact), (self.ambiguous, reagents == AMBIGUOUS)):
             total += np.bincount(samples[known & chosen], minlength=len(total))
         np.add.at(self.counts.ravel(), (samples * self.counts.shape[1] + reagents)[known & (reagents >= 0)], 1)
         left = np.flatnonzero(known & (reagents == UNMAPPED))
-        self.unmapped.update(zip(samples[left].tolist(), [reads[i][:_SHOWN_BASES] for i in left.tolist()], strict=True))
+        shown = pc.utf8_slice_codeunits(reads.take(left), 0, _SHOWN_BASES).to_numpy(zero_copy_only=False)
+        self.unmapped.update(zip(samples[left].tolist(), shown, strict=True))
         if len(self.unmapped) > 10 * KEPT_UNMAPPED:
             self.unmapped = Counter(dict(self.unmapped.most_common(KEPT_UNMAPPED)))
 
@@ -65,7 +68,7 @@ class Matcher:
         self._exact = [Search(strand) for strand in strands]
         self._inexact = [Search(strand, 1) for strand in strands] if mismatches else []
 
-    def tally(self, blocks: Iterable[list[str]], lane: Lane) -> Tally:
+    def tally(self, blocks: Iterable[pa.Array], lane: Lane) -> Tally:
         size = len(lane.samples)
         tally, evidence = Tally(np.zeros((size, self._size), np.int64), *np.zeros((3, size), np.int64)), 0
         barcodes = Barcodes(lane.barcodes) if lane.barcodes else None
@@ -137,8 +140,10 @@ def _place(
     offsets: Sequence[range | None],
 ) -> None:
     """Give each of the reads `left` the one reagent whose match fits the flanks best."""
-    found = []
+    found = [np.empty((5, 0), np.int64)]
     for strand, (search, layout, searched) in enumerate(zip(searches, layouts, offsets, strict=True)):
+        if searched is not None and not searched:
+            continue
         reads, reagents, starts, stops = _matches(search, text, left, searched)
         misfit = layout.mismatches(text, starts, stops)
         # A misread hairpin may match a neighbour that overlaps it, and a control hairpin may match the vector.
