@@ -5,11 +5,13 @@ python scripts/ablate.py PART lfc.csv --targets targets.csv --out run
 
 import sys
 from contextlib import ExitStack
+from dataclasses import replace
 from unittest.mock import patch
 
 import torch
 
 from torchdemeter.cli.main import main
+from torchdemeter.models.demeter import presets
 from torchdemeter.models.demeter.default import gene_prior, learned_priors
 from torchdemeter.stats import seed_regression
 
@@ -29,7 +31,7 @@ PARTS = {
         f"{MODEL}default.efficacy.CLASS_SDS": (0.01,) * 3,
     },
     "hairpin-noise": {f"{MODEL}default.learned_priors.shrink_noise": lambda squares, *_: torch.ones_like(squares)},
-    "outlying-values": {f"{MODEL}inference.training.OUTLIER_LIMIT": None},
+    "outlying-values": {f"{MODEL}presets.DEFAULT": replace(presets.DEFAULT, outlier_limit=None)},
     "outlying-hairpins": {f"{MODEL}default.gene_levels.{name}_DEGREES": 1000.0 for name in ("LEAST", "SINGLE_LINE")},
     "seed-words": {"torchdemeter.stats.seed_regression.FAMILIES": seed_regression.FAMILIES[:1]},
     "rare-dependencies": {f"{MODEL}default.gene_prior.OUTLIERS": gene_prior.OUTLIERS[:1]},

@@ -5,9 +5,9 @@ from .assays.screens.subsets import hold_out as hold_out
 from .errors import InputError as InputError
 from .errors import Interrupted as Interrupted
 from .models.demeter.inference.blocks import Blocks as Blocks
-from .models.demeter.model import Program as Program
 from .models.demeter.module import Demeter2 as Demeter2
 from .models.demeter.presets import Settings as Settings
+from .models.demeter.program import Program as Program
 from .results.contrasts import Contrasts as Contrasts
 from .results.plate_hits import PlateHits as PlateHits
 from .workflows.biomarkers import biomarkers as biomarkers

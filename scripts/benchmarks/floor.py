@@ -9,11 +9,10 @@ import time
 import torch
 
 import torchdemeter as td
-from torchdemeter.models.demeter.inference.blocks import build_module
 
 screens = td.read_screens(sys.argv[1])
 lines = len(screens.lines)
-module = build_module(screens.library, [batch.hairpins for batch in screens.batches], lines, torch.device("cpu"))
+module = td.Demeter2.from_screens(screens)
 seconds = 0.0
 for block in td.Blocks(screens, module)(range(lines)):
     forward, back = block.design.effects, block.design.effects.transposed()

@@ -28,6 +28,8 @@ MATRICES = (
     *GENE_MATRICES,
     Dataset("seed_effect", "float", _BY_SEED, "Posterior mean effect of the seed."),
     Dataset("seed_effect_sd", "float", _BY_SEED, "Its posterior SD."),
+    Dataset("further_effect", "float", ("lines", "further"), "Posterior mean of a further effect.", required=False),
+    Dataset("further_effect_sd", "float", ("lines", "further"), "Its posterior SD.", required=False),
     Dataset("first_stage_gene_effect", "float", _BY_GENE, "The paper's point estimate.", required=False),
     Dataset("first_stage_seed_effect", "float", _BY_SEED, "The paper's point estimate.", required=False),
 )
@@ -39,6 +41,9 @@ TERMS = (
     Dataset("seeds/mean_effect", "float", _SEEDS, "The part of the seed's effect that all lines share."),
     Dataset("seeds/mean_effect_sd", "float", _SEEDS, "Its posterior SD."),
     Dataset("seeds/spread", "float", _SEEDS, "Learned prior SD of the effect between lines.", required=False),
+    Dataset("further/mean_effect", "float", ("further",), "The part that all lines share.", required=False),
+    Dataset("further/mean_effect_sd", "float", ("further",), "Its posterior SD.", required=False),
+    Dataset("further/spread", "float", ("further",), "Prior SD of the effect between lines.", required=False),
     Dataset("hairpins/gene_efficacy", "float", _HAIRPINS, "Share of its genes' effects that it shows, 0 to 1."),
     Dataset("hairpins/seed_efficacy", "float", _HAIRPINS, "Share of its seeds' effects that it shows, 0 to 1."),
     Dataset("hairpins/off_target", "float", _HAIRPINS, "Off-target effect that the seeds do not explain."),
@@ -101,6 +106,16 @@ _CELL_LINES = (
     Dataset("cell_lines/columns", "text", ("columns",), "The headers of the table of --cell-lines.", required=False),
     Dataset("cell_lines/values", "text", ("lines", "columns"), "Its cells; empty is blank.", required=False),
 )
+_MODULE = (
+    Dataset("priors/*", "float", ("moments", "*components"), "A term's prior: a mixture's weights, means and SDs."),
+    Dataset("further/id", "text", ("further",), "The label of an effect of a further incidence.", required=False),
+    Dataset("further/name", "text", ("further",), "The name of that incidence.", required=False),
+    Dataset("library/further", "integer", ("entries", "sides"), "A hairpin and a further effect.", required=False),
+    Dataset("library/further_weights", "float", ("entries",), "The weight of each such pair.", required=False),
+    Dataset("subclass/*/values", "float", ("*values",), "A parameter or buffer that a subclass added, row by row."),
+    Dataset("subclass/*/shape", "integer", ("*axes",), "Its shape."),
+    Dataset("subclass/*/type", "text", (), "Its torch dtype."),
+)
 
 RESULTS = Hdf5Format(
     name="torchdemeter-results",
@@ -109,5 +124,5 @@ RESULTS = Hdf5Format(
         "The results of a fit. NaN is a blank. Effects are in log2 fold-change units, except those on the reported "
         "scale, where the median negative control is 0 and the median positive control -1 if the fit had controls."
     ),
-    datasets=(*MATRICES, *_ANNOTATIONS, *TERMS, *_MEASURED, *_SCALES, *_CELL_LINES),
+    datasets=(*MATRICES, *_ANNOTATIONS, *TERMS, *_MEASURED, *_MODULE, *_SCALES, *_CELL_LINES),
 )

@@ -197,6 +197,15 @@ class Results:
         values[rows >= 0] = self.array(f"{group}/values", () if lines is None else increasing)[order]
         return pd.DataFrame(values, self.labels("lines")[wanted], self.labels("hairpins")[hairpins], copy=False)
 
+    def effects(self, name: str, *, sd: bool = False) -> pd.DataFrame:
+        """Cell lines by the labels of a further incidence: its effects in fold-change units, or their SDs."""
+        names = self.array("further/name") if self.has("further/name") else np.array([], object)
+        if name not in names:
+            raise InputError(f"{self.path} has no incidence {name!r}. It has {some(pd.unique(names)) or 'none'}.")
+        own = np.flatnonzero(names == name)
+        values = self.array("further_effect_sd" if sd else "further_effect", np.s_[:, own[0] : own[-1] + 1])
+        return pd.DataFrame(values, self.labels("lines"), pd.Index(self.array("further/id")[own], name=name))
+
     def unscaled(self, matrix: str, lines: Sequence[str] | None = None) -> pd.DataFrame:
         """A matrix in fold-change units, for the named `lines` in the order given, or for all. It is not cached."""
         if matrix not in (stored := [known.path for known in MATRICES if self.has(known.path)]):

@@ -28,6 +28,7 @@ def write_results(
     scale: Scale,
     blocks: Iterable[dict[str, np.ndarray]],
     record: dict[str, Any],
+    of_module: dict[str, Any] | None = None,
     measured: bool = True,
 ) -> None:
     """Write the results of a fit, which replace `path` only once they are whole.
@@ -44,6 +45,8 @@ def write_results(
         for name, value in asdict(scale).items():
             hdf5.write(file, f"scale/{name}", value)
         for name, values in _annotations(screens, controls, terms["hairpins/gene_efficacy"]).items():
+            hdf5.write(file, name, values)
+        for name, values in (of_module or {}).items():
             hdf5.write(file, name, values)
         _write_matrices(file, (_reported(block, scale) for block in blocks))
         for number, batch in enumerate(screens.batches if measured else ()):

@@ -21,15 +21,19 @@ class SparseMatrix:
     column_order: Tensor  # the entries, sorted by column
     column_rows: Tensor  # their rows
     column_starts: Tensor
+    tags: Tensor  # [entries]: a number that the builder gave each, or else its row
 
     @classmethod
-    def build(cls, rows: Tensor, columns: Tensor, values: Tensor, shape: tuple[int, int]) -> "SparseMatrix":
+    def build(
+        cls, rows: Tensor, columns: Tensor, values: Tensor, shape: tuple[int, int], tags: Tensor | None = None
+    ) -> "SparseMatrix":
         order = rows.argsort(stable=True)
         rows, columns = rows[order].int(), columns[order].int()
         by_column = columns.argsort(stable=True)
         return cls(
             rows, columns, values[order], starts(rows, shape[0]),
             by_column.int(), rows[by_column], starts(columns[by_column], shape[1]),
+            rows if tags is None else tags[order].int(),
         )  # fmt: skip
 
     def scaled(self, by_entry: Tensor) -> "SparseMatrix":

@@ -1,21 +1,25 @@
 """A finished fit: its results, its module, and copies of it."""
 
+import copy
 import shutil
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial
 from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 import pandas as pd
 
 from torchdemeter.analysis.verdicts.findings import Verdict
 from torchdemeter.analysis.verdicts.fits import judge_fit
+from torchdemeter.assays.screens.batches import Screens
 from torchdemeter.errors import InputError
 from torchdemeter.io.outputs import Output
-from torchdemeter.io.records import some
+from torchdemeter.io.records import Record, some
+from torchdemeter.library.control_lists import GeneList
+from torchdemeter.models.demeter.presets import Settings
 from torchdemeter.results.locations import RESULTS_NAME, RUN_FILES
 from torchdemeter.results.reader import Results
 
@@ -24,14 +28,68 @@ if TYPE_CHECKING:
 
     from torchdemeter.models.demeter.module import Demeter2
 
+    Model = type[Demeter2] | Demeter2 | None
+
 
 class Run(Results):
     """What `fit` and `load` return. Only `model` and `predict` import torch."""
 
-    def __init__(self, path: str | PathLike[str], device: "str | torch.device" = "cpu") -> None:
+    def __init__(self, path: str | PathLike[str], device: "str | torch.device" = "cpu", model: "Model" = None) -> None:
         super().__init__(path)
-        self.device = device
+        self.device, self._kind = device, model
+        self._as_built: str | None = None  # the digest of `model`, to tell whether it has been trained since
         self.scratch: TemporaryDirectory[str] | None = None  # holds a fit that was given no folder
+
+    @classmethod
+    def written(
+        cls, write: Callable[[Path], None], out: str | PathLike[str] | None, model: "Demeter2 | None" = None
+    ) -> Self:
+        """Open what `write` leaves in `out`, or in a folder that lasts as long as the run. `model` takes its values."""
+        scratch = TemporaryDirectory(prefix="torchdemeter-", ignore_cleanup_errors=True) if out is None else None
+        folder = Path(scratch.name if scratch else out or "")
+        write(folder)
+        run = cls(folder) if model is None else cls(folder, model.in_batch.device, model)
+        run.scratch = scratch
+        if model is not None:
+            _ = run.model
+        return run
+
+    @classmethod
+    def from_module(
+        cls,
+        module: "Demeter2",
+        screens: Screens,
+        *,
+        positive: GeneList | None = None,
+        negative: GeneList | None = None,
+        threshold: float = Settings.threshold,
+        out: str | PathLike[str] | None = None,
+        overwrite: bool = False,
+    ) -> Self:
+        """Make results and a report of a module that your own loop has trained. The module is left as it is.
+
+        Args:
+            module: Its shared terms are reported as they are, and each line's deviations are solved for from them.
+            screens: Those that the module was made from.
+            positive: Essential genes, whose median effect becomes -1.
+            negative: Non-essential genes, whose median effect becomes 0.
+            threshold: The effect below which a gene is a dependency.
+            out: The run's folder. Without it, the results last as long as the run does, or until its `save`.
+            overwrite: Replace another run in `out`.
+        """
+        from torchdemeter.assays.screens.reading import read_controls
+        from torchdemeter.workflows.fit.modules import require_same_axes
+        from torchdemeter.workflows.fit.own_loop import write_module_run
+
+        require_same_axes(module, screens)
+        controls, about_controls = read_controls(positive, negative, screens)
+        record = Record(*(screens.record[part] + about_controls[part] for part in ("inputs", "notes")))
+        settings = Settings(preset=module.preset.name, threshold=threshold)
+        write = partial(
+            write_module_run, module=module, screens=screens, controls=controls, settings=settings, record=record,
+            overwrite=overwrite, inputs=[positive, negative],
+        )  # fmt: skip
+        return cls.written(write, out, copy.deepcopy(module))
 
     @cached_property
     def verdict(self) -> Verdict:
@@ -40,11 +98,13 @@ class Run(Results):
 
     @cached_property
     def model(self) -> "Demeter2":
-        """The `torch.nn.Module`, in fold-change units, with the effects that are reported."""
-        from torchdemeter.models.demeter.rebuilding import rebuild_module
+        """The `torch.nn.Module`, in fold-change units and evaluation mode, with the effects that are reported."""
+        from torchdemeter.workflows.fit.modules import rebuild_module, state_digest
         from torchdemeter.workflows.fit.resources import choose_device
 
-        return rebuild_module(self, choose_device(self.device))
+        module = rebuild_module(self, self._kind, choose_device(self.device))
+        self._as_built = state_digest(module)
+        return module
 
     def predict(self, lines: Sequence[str] | None = None, *, batch: str | None = None) -> pd.DataFrame:
         """Return predicted fold changes, cell lines by hairpins, for one batch or averaged over a line's batches.
@@ -70,8 +130,18 @@ class Run(Results):
         return pd.DataFrame(total / count, self.labels("lines")[rows], self.labels("hairpins"), copy=False)
 
     def save(self, out: str | PathLike[str], *, overwrite: bool = False) -> None:
-        """Copy the run to the folder `out`. Another run there is replaced only with `overwrite`."""
+        """Copy the run to the folder `out`. Another run there is replaced only with `overwrite`.
+
+        If `model` has been trained further, `out` gets the results of that, as `from_module` makes them.
+        """
         folder = Path(out)
+        if "model" in vars(self):
+            from torchdemeter.workflows.fit.modules import state_digest
+            from torchdemeter.workflows.fit.own_loop import write_retrained_run
+
+            if state_digest(self.model) != self._as_built:
+                write_retrained_run(folder, self.model, self, overwrite=overwrite)
+                return
         if (folder / RESULTS_NAME).resolve() == self.path.resolve():
             return
         with Results(self.path) as now:
@@ -84,6 +154,13 @@ class Run(Results):
                 shutil.copyfile(path, staging / name)
 
 
-def load(run: str | PathLike[str], *, device: "str | torch.device" = "cpu") -> Run:
-    """Open a finished run, from its folder or its `results.h5`. Its `model` is built on `device` when first used."""
-    return Run(run, device)
+def load(run: str | PathLike[str], *, device: "str | torch.device" = "cpu", model: "Model" = None) -> Run:
+    """Open a finished run, from its folder or its `results.h5`.
+
+    Args:
+        run: The folder or the file.
+        device: Where its `model` is built, when that is first used.
+        model: The subclass of `Demeter2` that it was fitted with, or a module of that class to fill. Only `model` and
+            `predict` need it.
+    """
+    return Run(run, device, model)

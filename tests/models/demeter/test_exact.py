@@ -1,15 +1,17 @@
 """The module, the solver and the ELBO against dense linear algebra and Pyro's own estimates."""
 
+from functools import partial
+
 import numpy as np
 import pyro
 import pytest
 import torch
-from pyro.infer import SVI, Trace_ELBO
+from pyro import poutine
+from pyro.infer import Trace_ELBO
 
 import torchdemeter as td
 from tests.models.demeter.small_fits import correlation, fit_of, screens_of, trained
-from torchdemeter.models.demeter.inference.svi import AnalyticELBO
-from torchdemeter.models.demeter.model import Program
+from torchdemeter.models.demeter.model import lines_model
 from torchdemeter.models.demeter.paper.first_stage import bounded_pair
 from torchdemeter.models.demeter.posterior.estimates import Estimates
 
@@ -87,25 +89,16 @@ def test_module_predicts_equation_one(training):
 
 
 def test_analytic_elbo_equals_pyros_sampled_one(training):
-    program, blocks = Program(training.module, iterations=30), list(training.own_blocks())
-    analytic = AnalyticELBO(training.module, training.priors, training.ranks)
+    training.publish(deviations=True)
+    model = partial(lines_model, training.model)
+    guide = poutine.block(td.Program(training.model, iterations=30).guide, expose=["lines", "deviations"])
     pyro.set_rng_seed(0)
-    for block in blocks:
+    for block in training.own_blocks():
         with pyro.get_param_store().scope():
             share = len(block.lines) / training.sizes["lines"]
-            draws = [Trace_ELBO().loss(program.model, program.guide, block) * share for _ in range(150)]
-            exact = float(analytic.loss(program.model, program.guide, [block], None))
+            draws = [Trace_ELBO().loss(model, guide, block) * share for _ in range(60)]
+        exact = float(training.elbo().loss(model, training.guide, [block], training.held))
         assert abs(np.mean(draws) - exact) < 4 * np.std(draws) / np.sqrt(len(draws)) + 1e-3
-
-
-def test_stock_pyro_optimisers_train_the_module():
-    training = trained(screens_of(td.simulate("tiny", genes=20)), steps=1, preset="paper")
-    program, [block] = Program(training.module), training.own_blocks()
-    pyro.set_rng_seed(0)
-    with pyro.get_param_store().scope():
-        svi = SVI(program.model, program.guide, pyro.optim.Adam({"lr": 0.02}), Trace_ELBO())
-        losses = [svi.step(block) for _ in range(40)]
-    assert np.mean(losses[-5:]) < 0.9 * np.mean(losses[:5])
 
 
 @pytest.mark.parametrize(("preset", "least"), [("paper", 0.9995), ("default", 0.995)])

@@ -37,9 +37,10 @@ def restore_checkpoint(path: Path, training: Training) -> None:
     """Give a new `training` the state of a checkpoint with its identity. Each rank reads its own lines."""
     with hdf5.open_checked(path, CHECKPOINT) as file, hdf5.damage_reported(path):
         training.progress = Progress(**hdf5.read_json(file, "progress"))
-        training.blocks.rescale(training.progress.unit)
+        training.set_unit(training.progress.unit)
         for name, (term, _) in training.declared().items():
-            term.copy_(read_term(file, name).view(term.shape))
+            if term.numel():
+                term.copy_(read_term(file, name).view(term.shape))
         for name, matrix in training.by_line().items():
             stored = file[f"by_line/{name}"]
             for line in training.ranks.own(np.arange(len(matrix))).tolist():

@@ -4,7 +4,6 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -29,6 +28,7 @@ from torchdemeter.workflows.options import Preset, command
 if TYPE_CHECKING:
     import torch
 
+    from torchdemeter.models.demeter.module import Demeter2
     from torchdemeter.workflows.fit.job import Epoch
 
 
@@ -63,6 +63,7 @@ def fit(
     settings: Settings | None = None,
     config: str | PathLike[str] | None = None,
     callback: "Callable[[Epoch], object] | None" = None,
+    model: "Demeter2 | None" = None,
 ) -> Run:
     """Estimate gene effects from hairpin fold changes (DEMETER2).
 
@@ -98,6 +99,7 @@ def fit(
         settings: Values for the keywords that are not given.
         config: A TOML file of values for the keywords that are given neither here nor in `settings`.
         callback: Called with an `Epoch` after each one.
+        model: A module from `Demeter2.from_screens`, or a subclass's. It is trained in place.
 
     Returns:
         The run. Without `out`, its results last as long as it does, or until its `save`.
@@ -122,20 +124,21 @@ def fit(
     record = Record(*(screens.record[part] + about_controls[part] for part in ("inputs", "notes")))
     if cell_lines is not None:
         screens = replace(screens, cell_lines=read_line_table(cell_lines, screens.lines, record))
-    identity = fit_identity(screens, controls, settings, earlier)
 
     # Importing torch takes seconds, so it waits until the input is known to be good.
     from torchdemeter.workflows.fit.job import Job
+    from torchdemeter.workflows.fit.modules import definition_digest, described, require_same_axes
 
-    job = Job(screens, controls, settings, running, earlier, record, identity, log, callback)
-    if out is not None:
-        job.run(Path(out), overwrite=overwrite, resumable=True)
-        return Run(out)
-    scratch = TemporaryDirectory(prefix="torchdemeter-", ignore_cleanup_errors=True)
-    job.run(Path(scratch.name), overwrite=False, resumable=False)
-    run = Run(scratch.name)
-    run.scratch = scratch
-    return run
+    digest = None
+    if model is not None:
+        if earlier:
+            raise InputError("A reference brings its own model. Leave out `model`, or fit all the screens together.")
+        require_same_axes(model, screens)
+        settings = settings if model.preset.learned else replace(settings, preset=model.preset.name)
+        digest = definition_digest(model) if described(model) else None
+    identity = fit_identity(screens, controls, settings, earlier, digest)
+    job = Job(screens, controls, settings, running, earlier, record, identity, log, callback, model)
+    return Run.written(lambda folder: job.run(folder, overwrite=overwrite, resumable=out is not None), out, model)
 
 
 def _require_two_values(screens: Screens) -> None:

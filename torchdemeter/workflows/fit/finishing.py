@@ -18,6 +18,7 @@ from torchdemeter.results.locations import CHECKPOINT_NAME, RESULTS_NAME
 from torchdemeter.results.reader import Results
 from torchdemeter.results.scaling import Scale
 from torchdemeter.results.store import write_results
+from torchdemeter.workflows.fit.modules import described, module_datasets
 from torchdemeter.workflows.fit.scales import fit_scales
 from torchdemeter.workflows.report import report
 
@@ -51,13 +52,15 @@ def write_run(
             write_results(
                 staging / RESULTS_NAME,
                 screens=screens, controls=controls, terms=terms, scale=scale, blocks=blocks(), record=whole,
+                of_module=module_datasets(training.model),
             )  # fmt: skip
             write_hits(staging)
             report(staging)
         else:
             for _ in blocks():
                 pass
-        save_checkpoint(staging / CHECKPOINT_NAME, training, identity)
+        if not training.trained:
+            save_checkpoint(staging / CHECKPOINT_NAME, training, identity)
     ranks.heard([0], training.blocks.device)
 
 
@@ -80,7 +83,9 @@ def _whole_record(training: Training, record: Record, terms: dict[str, np.ndarra
         "version": __version__,
         "settings": asdict(training.settings),
         **record.as_json(),
+        "model": described(training.model),
         "training": {
+            "own_loop": training.trained,
             "epochs": len(progress.losses("svi")),
             "converged": progress.converged,
             "losses": progress.losses("svi"),

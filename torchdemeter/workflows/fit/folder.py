@@ -28,15 +28,19 @@ Exchange = Callable[[list[int]], np.ndarray]  # one rank's numbers, for all rank
 
 
 def fit_identity(
-    screens: Screens, controls: Controls | None, settings: Settings, reference: Results | None
+    screens: Screens, controls: Controls | None, settings: Settings, reference: Results | None, model: str | None = None
 ) -> Identity:
-    """Everything that decides a fit's results. The keys are the words that a refusal uses."""
+    """Everything that decides a fit's results. The keys are the words that a refusal uses.
+
+    `model` is the digest of a module that is not the usual one.
+    """
     order = [[batch.lines, batch.hairpins, values_digest(batch.values[np.arange(1)])] for batch in screens.batches]
     return {
         "fold changes or targets": screens.digest,
         "order of the batches": fingerprint(order),
         "control genes": controls and fingerprint(asdict(controls)),
         "reference": reference and fingerprint(reference.record["identity"]),
+        **({"model": model} if model else {}),
         **asdict(settings),
         **({} if screens.cell_lines is None else {"cell-line table": fingerprint(screens.cell_lines.to_dict("list"))}),
     }

@@ -48,7 +48,7 @@ class Epoch:
     change: float | None  # what the stopping rule looks at
     seconds: float  # since this process began to train
     module: Demeter2  # to read, not to change
-    unit: float  # the fold change that `module` calls 1
+    unit: float = 1.0  # the log2 fold change that `module` calls 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,6 +62,7 @@ class Job:
     identity: Identity
     metrics: Path | None
     callback: Callable[[Epoch], object] | None
+    model: Demeter2 | None = None
 
     def run(self, path: Path, *, overwrite: bool, resumable: bool) -> None:
         device = choose_device(self.running.device, self.record)
@@ -78,7 +79,7 @@ class Job:
                 if plan == "finished":
                     say("%s already holds this fit.", path)
                     return
-                training = Training(self.screens, self.controls, self.settings, device)
+                training = Training(self.screens, self.controls, self.settings, device, self.model)
                 if self.reference:
                     adopt_reference(training, self.reference)
                 if plan == "resume":
@@ -127,7 +128,8 @@ class Supervisor:
                     if writes:
                         _tell(figures, bar, metrics)
                     if callback:
-                        callback(Epoch(**figures, module=training.module, unit=progress.unit))
+                        training.publish(deviations=True)
+                        callback(Epoch(**figures, module=training.model))
                 self.check(timed=True)
 
     def check(self, *, timed: bool = False) -> None:

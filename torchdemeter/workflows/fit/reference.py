@@ -38,6 +38,8 @@ def open_reference(
         raise InputError(
             f"--reference needs learned priors. Fit both {folder} and the new screens without --preset paper."
         )
+    if "model" in results.record["identity"]:
+        raise InputError(f"{folder} is of a changed model or of your own training loop, so it cannot be a reference.")
     identity, progress = read_header(folder / CHECKPOINT_NAME)
     if identity != results.record["identity"] or progress["stage"] != "done":
         raise InputError(f"{folder} is being replaced by another fit. Finish that one, or choose another --reference.")

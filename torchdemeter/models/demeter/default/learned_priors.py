@@ -36,7 +36,6 @@ from torchdemeter.stats.seed_regression import SeedRegression
 from torchdemeter.stats.terms import Terms
 from torchdemeter.stats.variances import shrink_variances, spread_log_likelihood
 
-OUTLIER_LIMIT = 3.0  # SDs, past which a value's weight falls
 GENE_SPREAD, SEED_SPREAD = 0.2, 0.4  # before any data
 # The share of a whole step that an epoch takes. Efficacies, spreads and noise explain the same variation, so whole
 # steps in all would overshoot; and a hairpin's two seeds, if they have no other hairpin, each claim all of it.
@@ -163,7 +162,7 @@ class LearnedPriors(Terms):
         kept = 1 / (1 + slope_information * blur)
         gain = prior.levels * (2 * moment - slope_information * prior.levels) + blur * moment**2
         self.by_slope = (kept * gain + kept.log()) / 2
-        squares, weights, information, at = sums[:, genes:]
+        squares, weights, information, at = sums[:, genes : genes + module.sizes["seeds"]]
         estimate = at + (squares - weights) / information.clamp_min(1e-12)
         variance = shrink_variances(estimate, information / 2, SEED_SPREAD**2)
         module.seed_spread.lerp_(variance.sqrt(), self.seed_step)
@@ -187,7 +186,8 @@ class LearnedPriors(Terms):
         seed_classes, (of_seeds, _) = self._efficacies(evidence.seed_efficacy, self.seed_classes, module.seed_efficacy)
         intercept, seed, seed_variance = self.seed_side
         potency, doubt = seed_classes.mean(), seed_classes.variance()
-        predicted = intercept + potency * seed
+        further = module.design().further @ module.effect_means()
+        predicted = intercept + potency * seed + further
         unsure = seed_variance + doubt * (seed**2 + seed_variance / potency.clamp_min(0.1) ** 2)
         value, noise = means.total - predicted, means.offsets.variance + unsure
 
@@ -195,7 +195,7 @@ class LearnedPriors(Terms):
         lines = self.census.hairpin_lines
         fit = self.levels.update(value, noise, means.signal, gene_classes, known, lines, learn=self.learning)
         weight = fit.curvature / (1 - fit.curvature * seed_variance).clamp_min(0.2)  # not counting the seeds' own doubt
-        self.seeds.update(predicted + fit.score / fit.curvature, weight, potency, learn=self.learning)
+        self.seeds.update(predicted - further + fit.score / fit.curvature, weight, potency, learn=self.learning)
         self.seed_side = torch.stack(self.seeds.left_out(weight, potency))
         self._set_effects(fit.efficacy, potency + doubt * seed * fit.score)
 

@@ -2,15 +2,17 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 import torch
 from torch import Tensor
 
 from torchdemeter.assays.screens.batches import Screens
-from torchdemeter.library.reagents import Library
-from torchdemeter.models.demeter.module import Demeter2, Incidence, sparse_incidence
+from torchdemeter.errors import InputError
+from torchdemeter.io.records import some
+from torchdemeter.models.demeter.module import Demeter2, Incidence
 
 BLOCK_VALUES = {"cpu": 2**21, "cuda": 2**26}  # what fits a CPU's cache, and what keeps a GPU busy
 CACHE_BYTES = {"cpu": 3 * 2**28, "cuda": 2**32}
@@ -27,8 +29,10 @@ class Part:
     values: Tensor  # [hairpins, lines]; 0 where missing
     observed: Tensor  # [hairpins, lines]; bool
 
-    def mask(self) -> Tensor:
-        return self.observed.view(torch.uint8).float()
+    def mask(self, value: float = 1.0) -> Tensor:
+        """`value` where there is a fold change, and 0 elsewhere."""
+        mask = self.observed.view(torch.uint8).to(self.values.dtype)
+        return mask if value == 1 else mask.mul_(value)
 
     def narrow(self, by_row: Tensor) -> Tensor:
         """Take this part's hairpins from an array over the block's."""
@@ -42,6 +46,11 @@ class Block:
     lines: Tensor
     design: Incidence
     parts: tuple[Part, ...]
+    unit: float = 1.0  # the log2 fold change that the parts' values call 1
+
+    def fold_changes(self, part: Part) -> Tensor:
+        """[lines, hairpins], in log2; 0 where missing."""
+        return (part.values if self.unit == 1 else part.values * self.unit).T
 
     def combine(self, arrays: Sequence[Tensor]) -> Tensor:
         """Add one array for each part into an array over the block's hairpins."""
@@ -54,16 +63,28 @@ class Block:
 
     def blanks(self) -> Tensor:
         """[effects, lines]: true where a line has fewer than two values for a gene or seed."""
-        return self.design.effects.transposed() @ self.combine([part.mask() for part in self.parts]) < 2
+        return self.design.counts.transposed() @ self.combine([part.mask() for part in self.parts]) < 2
 
 
 class Blocks:
-    """Reads blocks of `screens`, divided by `unit`, onto the module's device, and keeps as many as fit."""
+    """Reads blocks of `screens`, divided by `unit`, onto the module's device, and keeps as many as fit.
+
+    Cell lines, batches and hairpins are matched to the module's by their labels. The screens may have fewer of each.
+    """
 
     def __init__(self, screens: Screens, module: Demeter2, unit: float = 1.0) -> None:
         self.screens, self.module, self.unit = screens, module, unit
         self.device = module.in_batch.device
         self.kind = "cpu" if self.device.type == "cpu" else "cuda"
+        self.lines = _places(screens.lines, module.labels("lines"), "cell line")
+        names = np.array([batch.name for batch in screens.batches], object)
+        self.batches = _places(names, module.labels("batches"), "batch").tolist()
+        self.columns: list[np.ndarray | None] = []  # of each batch's hairpins in the module's batch, if they differ
+        hairpins = module.labels("hairpins")
+        for batch, index in zip(screens.batches, self.batches, strict=True):
+            own, known = screens.library.hairpins[batch.hairpins], hairpins[module.in_batch[index].cpu().numpy()]
+            same = np.array_equal(own, known)
+            self.columns.append(None if same else _places(own, known, f"hairpin, in batch {batch.name},"))
         self.screened = np.zeros((len(screens.batches), len(screens.lines)), bool)
         for index, batch in enumerate(screens.batches):
             self.screened[index, batch.lines] = True
@@ -75,12 +96,12 @@ class Blocks:
         self._room = [torch.empty(values, dtype=kind, device=self.device) for kind in (torch.float32, torch.bool)]
 
     def __call__(self, lines: Sequence[int] | np.ndarray) -> Iterator[Block]:
-        """Yield blocks that together hold `lines`."""
+        """Yield blocks that together hold `lines`, which index the screens' lines."""
         alike = defaultdict(list)
         for line in np.unique(lines):
             alike[tuple(np.flatnonzero(self.screened[:, line]).tolist())].append(line)
         for batches, members in alike.items():
-            design = self.module.design(*batches)
+            design = self.module.design(*(self.batches[index] for index in batches))
             longest = max(len(design.hairpins), self.module.sizes["effects"])
             width = max(BLOCK_VALUES[self.kind] // longest // LANES, 1) * LANES
             for first in range(0, len(members), width):
@@ -92,23 +113,30 @@ class Blocks:
         self._cache, self._room = {}, [spare.new_empty(0) for spare in self._room]
 
     def rescale(self, unit: float) -> None:
-        for block in self._cache.values():
+        for key, block in self._cache.items():
             for part in block.parts:
                 part.values.mul_(self.unit / unit)
+            self._cache[key] = replace(block, unit=unit)
         self.unit = unit
 
     def _read(self, lines: np.ndarray, batches: tuple[int, ...], design: Incidence) -> Block:
-        parts, size = [], len(lines) * sum(len(self.screens.batches[index].hairpins) for index in batches)
-        keep = size <= len(self._room[0])
-        for index in batches:
-            batch, hairpins = self.screens.batches[index], self.module.design(index).hairpins
-            by_line = torch.from_numpy(batch.values[np.searchsorted(batch.lines, lines)]).to(self.device)
+        parts, members = [], [self.module.design(self.batches[index]).hairpins for index in batches]
+        keep = len(lines) * sum(map(len, members)) <= len(self._room[0])
+        for index, hairpins in zip(batches, members, strict=True):
+            batch = self.screens.batches[index]
+            given = batch.values[np.searchsorted(batch.lines, lines)]
+            if self.columns[index] is not None:
+                given, some_columns = np.full((len(lines), len(hairpins)), np.nan, np.float32), given
+                given[:, self.columns[index]] = some_columns
+            by_line = torch.from_numpy(given).to(self.device)
             values, observed = self._space(by_line.T.shape, keep)
             values.copy_(by_line.T)
             rows = None if hairpins is design.hairpins else torch.searchsorted(design.hairpins, hairpins)
             torch.eq(values, values, out=observed)
-            parts.append(Part(index, hairpins, rows, values.nan_to_num_(0.0).mul_(1 / self.unit), observed))
-        block = Block(torch.as_tensor(lines, device=self.device), design, tuple(parts))
+            parts.append(
+                Part(self.batches[index], hairpins, rows, values.nan_to_num_(0.0).mul_(1 / self.unit), observed)
+            )
+        block = Block(torch.as_tensor(self.lines[lines], device=self.device), design, tuple(parts), self.unit)
         if keep:
             self._cache[lines.tobytes()] = block
         return block
@@ -121,15 +149,11 @@ class Blocks:
         return taken
 
 
-def build_module(library: Library, batch_hairpins: Sequence[np.ndarray], lines: int, device: torch.device) -> Demeter2:
-    """Return an untrained module for a library, given which of its hairpins each batch holds."""
-    hairpins = len(library.hairpins)
-    in_batch = np.zeros((len(batch_hairpins), hairpins), bool)
-    for index, members in enumerate(batch_hairpins):
-        in_batch[index, members] = True
-    return Demeter2(
-        sparse_incidence(library.gene_incidence, device),
-        sparse_incidence(library.seed_incidence, device),
-        torch.as_tensor(in_batch, device=device),
-        lines,
-    )
+def _places(names: np.ndarray, among: pd.Index, what: str) -> np.ndarray:
+    places = among.get_indexer(pd.Index(names))
+    if (places < 0).any():
+        raise InputError(
+            f"The module has no {what} {some(names[places < 0])}. It has {some(among)}. To score new screens, use "
+            "fit with a reference."
+        )
+    return places

@@ -49,7 +49,7 @@ class Census(Terms):
                 sums[part.batch].index_add_(0, part.hairpins, row_sums(part.values))
             measured = block.combine(masks).sign()
             self.hairpin_lines.index_add_(0, block.design.hairpins, row_sums(measured))
-            self.effect_lines += row_sums((block.design.effects.transposed() @ measured).sign_())
+            self.effect_lines += row_sums((block.design.counts.transposed() @ measured).sign_())
         for counted in (sums, *(tensor for tensor, _ in self.declared().values())):
             ranks.total(counted)
         means = sums / self.hairpin_values.clamp_min(1)

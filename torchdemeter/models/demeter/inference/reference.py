@@ -38,7 +38,7 @@ def adopt_reference(training: Training, reference: Results) -> None:
         stored.carry(screened.T, "hairpins", patterns)
         priors.group_hairpins(torch.cat([training.module.in_batch.T, patterns.to(priors.known.device)], dim=1))
         for name, (term, axes) in training.declared().items():
-            if not OF_ONE_FIT.intersection(axes) and ".census." not in name:
+            if not OF_ONE_FIT.intersection(axes) and ".census." not in name and term.numel():
                 stored.carry(stored.term(name, " ".join(axes)), " ".join(axes), term)
         words = (read_term(file, f"priors.seeds.{name}").to(priors.known.device) for name in ("codes", "coefficients"))
         priors.seeds.start_from(*words)

@@ -1,5 +1,6 @@
 """A cell line's own gene and seed effects, given the terms that all lines share: a sparse ridge regression."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
@@ -11,6 +12,14 @@ from torchdemeter.stats.ridge import refine_ridge
 
 
 @dataclass(frozen=True, eq=False)
+class Prior:
+    """A Gaussian prior of the deviations, other than the usual one. Both are [effects, lines]."""
+
+    precision: Tensor
+    mean: Tensor
+
+
+@dataclass(frozen=True, eq=False)
 class Solution:
     """Arrays are [effects, lines], unless noted."""
 
@@ -19,6 +28,10 @@ class Solution:
     curvature: Tensor  # of the log-likelihood, with every other effect held still
     noise_weights: tuple[Tensor, ...]  # for each part, [hairpins, lines]: the precision of a value, 0 if missing
     weight: Tensor  # [hairpins, lines]: the precision of a hairpin's knockdown, over all parts
+    prior: Prior | None = None  # the usual one has a mean of zero and the module's spreads
+
+    def prior_precision(self, module: Demeter2) -> Tensor:
+        return self.prior.precision if self.prior else module.effect_spreads()[:, None] ** -2
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,43 +45,47 @@ class Marginals:
 
 
 @torch.no_grad()
-def solve(module: Demeter2, block: Block, iterations: int, outlier_limit: float | None = None) -> Solution:
-    """Improve on the module's stored deviations for the block's lines.
-
-    A value more than `outlier_limit` SDs from its prediction gets the variance that puts it at that limit.
-    """
-    start = module.deviations.index_select(0, block.lines).T.contiguous()
-    noise_weights, weights, scores = [], [], []
-    for part in block.parts:
-        residual = part.values - module(block.lines, part.batch, start.T).T
-        variance = module.noise(block.lines, part.batch).T
-        if outlier_limit:
-            torch.maximum(variance, residual.square().mul_(outlier_limit**-2), out=variance)
+def solve(
+    module: Demeter2,
+    block: Block,
+    start: Tensor,
+    noise_weights: Sequence[Tensor],
+    residuals: Sequence[Tensor],
+    prior: Prior | None,
+    iterations: int,
+) -> Solution:
+    """Improve on the deviations `start`, given each part's precisions and its residuals there."""
+    weights, scores = [], []
+    for part, weight, residual in zip(block.parts, noise_weights, residuals, strict=True):
         scale = module.screen_scale[part.batch, block.lines]
-        noise_weights.append(part.mask().div_(variance))
-        weights.append(noise_weights[-1] * scale**2)
-        scores.append(residual.mul_(noise_weights[-1]).mul_(scale))
+        weights.append(weight * scale)
+        scores.append(weights[-1] * residual)
+        weights[-1] *= scale
     # Solving for signal x deviation gives every line the same design.
     signal, weight = module.signal(block.lines), block.combine(weights)
-    prior = (signal * module.effect_spreads()[:, None]).square_().reciprocal_()
+    precision = (prior.precision if prior else module.effect_spreads()[:, None] ** -2) / signal.square()
+    start = (start - prior.mean if prior else start) * signal
     raw, gradient, curvature = refine_ridge(
-        module.weighted(block.design), weight, block.combine(scores), prior, start.mul_(signal), iterations
+        module.weighted(block.design), weight, block.combine(scores), precision, start, iterations
     )
-    deviations = raw.div_(signal)
+    deviations = raw.div_(signal).add_(prior.mean) if prior else raw.div_(signal)
     return Solution(
-        deviations, gradient.mul_(signal), curvature.mul_(signal).mul_(signal), tuple(noise_weights), weight
+        deviations, gradient.mul_(signal), curvature.mul_(signal).mul_(signal), tuple(noise_weights), weight, prior
     )
 
 
 @torch.no_grad()
 def marginals(module: Demeter2, block: Block, solution: Solution) -> Marginals:
-    """Pass variances once from the seeds to the genes and back, as belief propagation does."""
+    """Pass variances once from the seeds to the genes and back, as belief propagation does.
+
+    Further effects count as seeds.
+    """
     design, weight = block.design, solution.weight
-    genes = design.genes.scaled_rows(module.gene_efficacy[design.hairpins]).squared()
-    seeds = design.seeds.scaled_rows(module.seed_efficacy[design.hairpins]).squared()
-    spread = module.effect_spreads() ** 2
+    genes, seeds = (module.weighted(design, entries).squared() for entries in (design.genes, design.off_targets))
+    own_prior = solution.prior_precision(module)
+    spread = own_prior.reciprocal().mean(1)
     signal = module.signal(block.lines).square_()
-    prior = (signal * spread[:, None]).reciprocal_()
+    prior = own_prior / signal
 
     # To start, a seed sees each hairpin through noise and half of the typical variance of a hairpin's seeds.
     typical_weight = weight.mean(0) * len(weight) / weight.sign().sum(0).clamp_min(1)

@@ -10,22 +10,20 @@ from typing import Any, Protocol
 
 import pyro
 import torch
-from pyro import poutine
 from pyro.infer import ELBO
 from pyro.optim import PyroOptim
-from pyro.poutine.messenger import Messenger
 from torch import Tensor
-from torch.distributions import kl_divergence
 
 from torchdemeter.models.demeter.inference.blocks import Block
 from torchdemeter.models.demeter.inference.evidence import Evidence
+from torchdemeter.models.demeter.inference.guide import LineGuide, Visit
+from torchdemeter.models.demeter.inference.own_parameters import OwnParameters
 from torchdemeter.models.demeter.inference.ranks import Ranks
 from torchdemeter.models.demeter.inference.solver import Solution
-from torchdemeter.models.demeter.module import Demeter2
 
 
-class Priors(Protocol):
-    """The part of a fit that a preset chooses."""
+class SharedTerms(Protocol):
+    """How a preset fits the terms that all lines share."""
 
     def observe(self, block: Block, solution: Solution, residuals: Sequence[Tensor], evidence: Evidence) -> None:
         """Add a block's sums to `evidence`, and refit the terms of its own screens."""
@@ -33,50 +31,54 @@ class Priors(Protocol):
     def update(self, evidence: Evidence) -> None:
         """Set the module's shared terms to their posterior, given the evidence of all lines."""
 
+    def log_precision(self, block: Block, solution: Solution) -> Tensor:
+        """[lines]: the log determinant of the guide's precision of each line's deviations."""
+
 
 class AnalyticELBO(ELBO):
-    """The ELBO of a minibatch's lines, in closed form. Its blocks are visited in turn, to bound the memory."""
+    """The ELBO of a minibatch's lines, with no sampling. Its blocks are visited in turn, to bound the memory.
 
-    def __init__(self, module: Demeter2, priors: Priors, ranks: Ranks) -> None:
+    The guide holds the model, whose trace it solves for.
+    """
+
+    def __init__(self, shared: SharedTerms, own: OwnParameters | None, ranks: Ranks, *, scored: bool = True) -> None:
+        """Unless it is `scored`, a step takes its gradients alone, and gives a loss of zero."""
         super().__init__(max_plate_nesting=1)
-        self.module, self.priors, self.ranks = module, priors, ranks
+        self.shared, self.own, self.ranks, self.scored = shared, own, ranks, scored
 
-    def _get_trace(self, model: Callable, guide: Callable, args: Any, kwargs: Any) -> tuple[Any, Any]:
-        with poutine.block():
-            guide_trace = poutine.trace(_AtMean()(guide)).get_trace(*args, **kwargs)
-            return poutine.trace(poutine.replay(model, trace=guide_trace)).get_trace(*args, **kwargs), guide_trace
+    def _get_trace(self, model: Callable, guide: Callable, args: Any, kwargs: Any) -> Any:
+        raise NotImplementedError("The guide traces the model, one block at a time.")
 
     @torch.no_grad()
-    def loss(self, model: Callable, guide: Callable, blocks: Iterable[Block], held: Tensor) -> Tensor:
-        return self._visit(model, guide, blocks, None)
+    def loss(self, model: Callable, guide: LineGuide, blocks: Iterable[Block], held: Tensor) -> Tensor:
+        losses = (self.block_loss(guide, guide.visit(block)) for block in blocks)
+        return self.ranks.total(sum(losses, held.new_zeros((), dtype=torch.float64)))
 
     @torch.no_grad()
-    def loss_and_grads(self, model: Callable, guide: Callable, blocks: Iterable[Block], held: Tensor) -> Tensor:
+    def loss_and_grads(self, model: Callable, guide: LineGuide, blocks: Iterable[Block], held: Tensor) -> Tensor:
         """`held` is the minibatch's part of the natural parameters. Its gradient is the natural one."""
-        evidence = Evidence(self.module)
-        loss = self._visit(model, guide, blocks, evidence)
+        evidence, loss = Evidence(guide.module), held.new_zeros((), dtype=torch.float64)
+        sums = self.own.new_sums() if self.own else loss
+        for block in blocks:
+            visit = guide.visit(block)
+            guide.store(block, visit.solution)
+            if self.scored:
+                loss += self.block_loss(guide, visit)
+            if self.own:
+                self.own.observe(guide, block, visit.solution, sums)
+            self.shared.observe(visit.block, visit.solution, guide.residuals(visit), evidence)
+        if self.own:
+            self.own.add_sums(sums)
         pyro.get_param_store().clear()
         natural = pyro.param("evidence", held).unconstrained()
         natural.grad = natural - self.ranks.total(evidence.flat)
-        return loss
-
-    def _visit(self, model: Callable, guide: Callable, blocks: Iterable[Block], evidence: Evidence | None) -> Tensor:
-        loss = self.module.off_target.new_zeros((), dtype=torch.float64)  # float32 moves in steps of 4 near 5e7
-        for block in blocks:
-            model_sites, guide_sites = (trace.nodes for trace in self._get_trace(model, guide, (block,), {}))
-            solution, posterior = guide_sites["_RETURN"]["value"], guide_sites["deviations"]["fn"].base_dist
-            by_line = kl_divergence(posterior, model_sites["deviations"]["fn"].base_dist).T.sum(0).double()
-            by_line += (posterior.scale.T.square() * solution.curvature).sum(0) / 2
-            residuals = []
-            for part, weight in zip(block.parts, solution.noise_weights, strict=True):
-                site = model_sites[f"fold_change_{part.batch}"]
-                residuals.append(site["value"].T - site["fn"].base_dist.base_dist.loc.T)
-                log_weight = torch.xlogy(part.mask(), weight / (2 * math.pi))
-                by_line += residuals[-1].square().mul_(weight).sub_(log_weight).sum(0) / 2
-            loss += by_line.sum()
-            if evidence is not None:
-                self.priors.observe(block, solution, residuals, evidence)
         return self.ranks.total(loss)
+
+    def block_loss(self, guide: LineGuide, visit: Visit) -> Tensor:
+        """Under the Gaussian stand-in, the guide's variance costs the log joint just what it adds to the entropy."""
+        volume = self.shared.log_precision(visit.block, visit.solution).double()
+        volume -= len(visit.solution.deviations) * math.log(2 * math.pi)
+        return (volume / 2 - guide.log_joint(visit)).sum()
 
 
 class NaturalGradient(PyroOptim):
@@ -86,23 +88,14 @@ class NaturalGradient(PyroOptim):
     full-batch fit does.
     """
 
-    def __init__(self, module: Demeter2, priors: Priors, held: Tensor, earlier: Tensor | float = 0.0) -> None:
+    def __init__(self, update: Callable[[], None]) -> None:
+        """`update` sets the shared terms from the evidence that is held."""
         super().__init__(torch.optim.SGD, {"lr": 1.0})
-        self.module, self.priors, self.held, self.earlier = module, priors, held, earlier
-        self.paused = False  # until every minibatch has been heard once
+        self.update = update
 
     @torch.no_grad()
     def __call__(self, params: Iterable[Tensor], *args: Any, **kwargs: Any) -> None:
         for natural in params:
             assert natural.grad is not None
             natural -= natural.grad
-        if not self.paused:
-            self.priors.update(Evidence(self.module, self.held.sum(0).add_(self.earlier)))
-
-
-class _AtMean(Messenger):
-    """Runs a guide at its mean. The ELBO adds the terms for its variance."""
-
-    def _pyro_sample(self, message: Any) -> None:
-        if message["value"] is None:
-            message["value"] = message["fn"].mean
+        self.update()

@@ -1,9 +1,9 @@
 """A fit in progress: its state, and the steps that advance it."""
 
 import math
-import threading
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,26 +15,22 @@ from torch import Tensor
 from torchdemeter.assays.screens.batches import Screens
 from torchdemeter.errors import InputError
 from torchdemeter.library.controls import Controls
-from torchdemeter.models.demeter.default.learned_priors import OUTLIER_LIMIT, LearnedPriors
-from torchdemeter.models.demeter.inference.blocks import Block, Blocks, build_module
+from torchdemeter.models.demeter.inference.blocks import Block, Blocks
 from torchdemeter.models.demeter.inference.census import Census
 from torchdemeter.models.demeter.inference.evidence import Evidence, evidence_length
+from torchdemeter.models.demeter.inference.guide import LineGuide, isolated
+from torchdemeter.models.demeter.inference.methods import Fixed, Given, Learned, Method
+from torchdemeter.models.demeter.inference.own_parameters import OwnParameters
 from torchdemeter.models.demeter.inference.ranks import Ranks
-from torchdemeter.models.demeter.inference.starting import start_screens
 from torchdemeter.models.demeter.inference.svi import AnalyticELBO, NaturalGradient
-from torchdemeter.models.demeter.model import Program
-from torchdemeter.models.demeter.module import Demeter2
-from torchdemeter.models.demeter.paper.first_stage import STOP_BELOW, FirstStage
-from torchdemeter.models.demeter.paper.fixed_priors import FixedPriors
-from torchdemeter.models.demeter.posterior.gene_posterior import MixtureGenes
-from torchdemeter.models.demeter.presets import Settings
+from torchdemeter.models.demeter.model import lines_model
+from torchdemeter.models.demeter.module import TERMS, Demeter2
+from torchdemeter.models.demeter.presets import Settings, model_preset
 from torchdemeter.stats.terms import Terms
 
-TOLERANCES = {"default": 0.03, "paper": 0.003}
 LEAST_EPOCHS = 5  # the priors go on improving for a while after the effects seem still
 MOST_MINIBATCHES = 32
-ROUND_SWEEPS, FIRST_SWEEPS = 2, 6
-_PYRO = threading.Lock()  # its handlers and parameters are global
+GIVEN_ITERATIONS = 30  # of conjugate gradients, for lines that are visited once
 Figures = dict[str, Any]
 
 
@@ -76,135 +72,144 @@ class Earlier(Terms):
 
 
 class Training(Terms):
+    """Fits `model`, which stays in log2 fold changes. The steps work on `module`, which has the terms of equation 1
+    in multiples of `progress.unit`, and `publish` copies them over."""
+
+    census: Census
     held: Tensor
     watched: Tensor
 
-    def __init__(self, screens: Screens, controls: Controls | None, settings: Settings, device: torch.device) -> None:
-        lines, self.ranks = len(screens.lines), Ranks.current()
+    def __init__(
+        self,
+        screens: Screens,
+        controls: Controls | None,
+        settings: Settings,
+        device: torch.device,
+        model: Demeter2 | None = None,
+        *,
+        trained: bool = False,
+    ) -> None:
+        """A `model` that is already `trained` is left as it is."""
+        lines, self.ranks = len(screens.lines), Ranks() if trained else Ranks.current()
         if self.ranks.size > lines:
             raise InputError(f"{self.ranks.size} ranks cannot share {lines} cell lines. Start at most {lines}.")
-        module = build_module(screens.library, [batch.hairpins for batch in screens.batches], lines, device)
+        if model is None:
+            batches = {batch.name: batch.hairpins for batch in screens.batches}
+            model = Demeter2.from_library(screens.library, screens.lines, batches)
+        if not trained:
+            model.to(device, torch.float32).eval()
+            model.start(model_preset(settings.preset, precisions=settings.precisions, without=model.preset.without), 1)
         size = settings.batch_size or max(32, math.ceil(lines / 2))
         count = min(math.ceil(lines / size), MOST_MINIBATCHES)
-        super().__init__(module.sizes | {"minibatches": count}, device)
+        super().__init__(model.sizes | {"minibatches": count}, device)
+        self.trained = trained
         self.screens, self.controls, self.settings, self.progress = screens, controls, settings, Progress()
         order = np.random.default_rng(settings.seed).permutation(lines)
         self.minibatches = [self.ranks.own(members) for members in np.array_split(order, count)]
-        self.blocks = Blocks(screens, module)
-        self.priors: FixedPriors | LearnedPriors
-        if settings.preset == "paper":
-            self.priors = FixedPriors(module, Census(module), settings.precisions, self.ranks)
-            self.program = Program(module, iterations=8)
-        else:
-            self.priors = LearnedPriors(module, Census(module), screens.library, self.ranks)
-            self.program = Program(module, iterations=3, outlier_limit=OUTLIER_LIMIT)
-        self.mixture = None if settings.preset == "paper" else MixtureGenes(device, module.sizes["genes"])
+        self.guide = LineGuide(model, model.plain(), 1.0, GIVEN_ITERATIONS if trained else model.preset.iterations)
+        self.blocks = Blocks(screens, self.module)
+        vars(self)["census"] = Census(self.module)  # saved as a part of the priors
+        self.method: Method = (Given if trained else Learned if model.preset.learned else Fixed)(self)
+        self.priors: Any = getattr(self.method, "priors", None)
+        self.mixture = self.method.mixture
+        self.own = OwnParameters(model, self.ranks) if model.own_parameters() and not trained else None
         self.earlier: Earlier | None = None
-        self.sizes |= {"evidence": evidence_length(module.sizes), "watched": len(self._watched())}
+        self.sizes |= {"evidence": evidence_length(model.sizes), "watched": len(self.method.watched())}
         self.declare("held", "minibatches evidence")
         self.declare("watched", "watched")
 
     @property
+    def model(self) -> Demeter2:
+        return self.guide.model
+
+    @property
     def module(self) -> Demeter2:
-        return self.priors.module
+        return self.guide.module
 
     def by_line(self) -> dict[str, Tensor]:
         """The state that is [lines, effects], of which a rank holds only its own rows."""
-        first = {"first_effects": self.priors.first_effects} if isinstance(self.priors, FixedPriors) else {}
-        return {"deviations": self.module.deviations, **first}
+        return {"deviations": self.module.deviations, **self.method.by_line()}
 
     def own_blocks(self) -> Iterator[Block]:
         for lines in self.minibatches:
             yield from self.blocks(lines)
 
+    def equation_blocks(self) -> Iterator[Block]:
+        """This rank's blocks, less what a subclass adds to equation 1."""
+        self.publish()
+        return map(self.guide.equation_block, self.own_blocks())
+
+    def set_unit(self, unit: float) -> None:
+        self.progress.unit = self.guide.unit = unit
+        self.blocks.rescale(unit)
+        if self.model.preset.learned:
+            self.model.set_priors(self.model.preset.priors, unit)
+
+    @torch.no_grad()
+    def publish(self, *, deviations: bool = False) -> None:
+        """Give the model the newest shared terms, and if asked this rank's deviations."""
+        if self.trained:
+            return
+        for name, term in self.module.terms().items():
+            torch.mul(term, self.progress.unit ** TERMS[name].power, out=getattr(self.model, name).data)
+        if self.own:
+            self.own.publish()
+        for block in self.own_blocks() if deviations else ():
+            self.model.deviations[block.lines] = self.module.deviations[block.lines] * self.progress.unit
+
     @torch.no_grad()
     def advance(self) -> Figures | None:
         """Take one step, and return the figures of an epoch that it ends. The state can be saved between any two."""
-        if isinstance(self.priors, FixedPriors):
-            self.priors.variational = self.progress.stage == "svi"
-            self.priors.fit_noise = self.priors.variational or self.settings.first_stage_noise
-        if self.progress.stage == "start":
-            self._start()
-            return None
-        return self._round() if self.progress.stage == "first" else self._step()
+        if self.progress.stage != "start":
+            return self.method.first_stage_round() if self.progress.stage == "first" else self._step()
+        self.progress.stage = self.method.start(*self.census.take(self.module, self.own_blocks, self.ranks))
+        if self.own:
+            self.publish()
+            self.own.start(self.guide, self.own_blocks())
+        return None
 
-    def _start(self) -> None:
-        priors, module = self.priors, self.priors.module
-        census = priors.census
-        slope, variance = census.take(module, self.own_blocks, self.ranks)
-        screened = census.screened > 0
-        if isinstance(priors, FixedPriors):
-            module.screen_scale.data = slope.where(screened & (slope != 0), 1.0)
-            module.screen_offset.data = census.screen_mean.clone()
-            self.progress.stage = "first"
-            return
-        self.progress.unit = unit = self.progress.unit if self.earlier else float(census.screen_sd[screened].mean())
-        self.blocks.rescale(unit)
-        start_screens(priors, slope, variance / unit**2, unit, self.own_blocks)
-        evidence = Evidence(module)
-        for block in self.own_blocks():
-            priors.observe_means(block, evidence)
-        self.ranks.total(evidence.flat)
-        if self.earlier:
-            evidence.flat += self.earlier.evidence
-            census.hairpin_lines += self.earlier.hairpin_lines
-            census.effect_lines += self.earlier.effect_lines
-        priors.update(evidence, rounds=3)
-        self.progress.stage = "svi"
+    def elbo(self, *, scored: bool = True) -> AnalyticELBO:
+        return AnalyticELBO(self.method, self.own, self.ranks, scored=scored)
 
-    def _round(self) -> Figures:
-        assert isinstance(self.priors, FixedPriors)
-        stage, losses = (
-            FirstStage(self.priors, self.own_blocks, self.controls, self.settings),
-            self.progress.losses("first"),
-        )
-        if losses:
-            stage.fit_point_terms()
-        for sweep in range(ROUND_SWEEPS if losses else FIRST_SWEEPS):
-            for index in range(len(self.minibatches)):
-                self._svi_step(index, update=sweep > 0 or index == len(self.minibatches) - 1)
-        for block in self.own_blocks():
-            self.program.guide(block)
-        loss = stage.loss()
-        fall = (losses[-1] - loss) / abs(losses[-1]) if losses else None
-        figures = self.progress.end_epoch(loss, fall)
-        if len(losses) >= self.settings.rounds or (fall is not None and fall < STOP_BELOW):
-            self.priors.end_first_stage(self.own_blocks())
-            self.progress.stage = "svi"
-        return figures
+    def svi_step(self, index: int, *, update: bool, scored: bool = True) -> float:
+        """Visit one minibatch. The shared terms wait for an `update` until every minibatch has been heard once."""
+        self.publish()
+        if self.own and index == 0:
+            self.own.forget_sums()
+        optimiser = NaturalGradient(self._update if update else lambda: None)
+        svi = SVI(partial(lines_model, self.model), self.guide, optimiser, self.elbo(scored=scored))
+        with isolated(), pyro.get_param_store().scope():
+            return svi.step(self.blocks(self.minibatches[index]), self.held[index])
+
+    def step_own_parameters(self) -> None:
+        if self.own:
+            self.publish()
+            self.own.step(self.guide, self.own_blocks())
+
+    def own_settled(self) -> bool:
+        return self.own is None or self.own.settled
+
+    def _update(self) -> None:
+        self.method.update(Evidence(self.module, self.held.sum(0).add_(self.earlier.evidence if self.earlier else 0)))
 
     def _step(self) -> Figures | None:
         progress = self.progress
         epoch, index = divmod(progress.step, len(self.minibatches))
         last = index == len(self.minibatches) - 1
-        if isinstance(self.priors, LearnedPriors):
-            self.priors.set_pace(epoch + 1, len(self.minibatches) if epoch else 1)
-        progress.epoch_loss += self._svi_step(index, update=epoch > 0 or last)
+        self.method.pace(epoch)
+        if index == 0:
+            progress.epoch_loss = self.method.shared_loss()
+        progress.epoch_loss += self.svi_step(index, update=epoch > 0 or last)
         progress.step += 1
         if not last:
             return None
-        watched = self._watched()
+        watched = self.method.watched()
         change = float((watched - self.watched).norm() / watched.norm())
         figures = progress.end_epoch(progress.epoch_loss, change)
         self.watched, progress.epoch_loss = watched, 0.0
-        progress.converged = change < (self.settings.tolerance or TOLERANCES[self.settings.preset])
+        progress.converged = change < (self.settings.tolerance or self.model.preset.tolerance) and self.own_settled()
         if (progress.converged and epoch + 1 >= LEAST_EPOCHS) or epoch + 1 >= self.settings.max_epochs:
             progress.stage = "done"
+        else:
+            self.step_own_parameters()
         return figures
-
-    def _svi_step(self, index: int, *, update: bool) -> float:
-        module = self.priors.module
-        optimiser = NaturalGradient(module, self.priors, self.held, self.earlier.evidence if self.earlier else 0.0)
-        optimiser.paused = not update
-        svi = SVI(self.program.model, self.program.guide, optimiser, AnalyticELBO(module, self.priors, self.ranks))
-        with _PYRO, pyro.get_param_store().scope():
-            return svi.step(self.blocks(self.minibatches[index]), self.held[index])
-
-    def _watched(self) -> Tensor:
-        """What the stopping rule looks at."""
-        module = self.priors.module
-        if isinstance(self.priors, FixedPriors):
-            weight = len(module.gene_mean) / module.noise_variance.numel()  # so that noise counts as much as genes
-            return torch.cat([module.gene_mean, (weight * module.noise_variance.flatten()).sqrt()])
-        # Efficacies and effects trade a common factor, which changes no result.
-        return torch.nn.functional.normalize(torch.cat([module.gene_mean, module.gene_spread]), dim=0)

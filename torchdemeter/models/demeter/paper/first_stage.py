@@ -49,8 +49,8 @@ class FirstStage:
                 place = (part.batch, block.lines)
                 total += (self.census.screen_values[place] * module.noise_variance[place].log()).double().sum()
         self.ranks.total(total)
-        for name in ("gene_mean", "seed_mean", "hairpin_offset", "off_target", "screen_offset"):
-            total += getattr(precisions, name) * getattr(module, name).double().square().sum()
+        for name, precision in precisions.items():
+            total += precision * getattr(module, name).double().square().sum()
         return float(total) / 2
 
     def _weights(self, block: Block) -> Iterator[tuple[Part, Tensor]]:
@@ -68,6 +68,8 @@ class FirstStage:
             for part, weight in self._weights(block):
                 design, scale = module.design(part.batch), module.screen_scale[part.batch, block.lines]
                 value = part.values - module.screen_offset[part.batch, block.lines]
+                if module.sizes["further"]:
+                    value -= (design.further @ effects).mul_(scale)
                 columns = [(design.genes @ effects).mul_(scale), (design.seeds @ effects).mul_(scale), value]
                 weighted = [*(weight * column for column in columns), weight * scale]
                 plain[:, part.batch].index_add_(
@@ -78,7 +80,7 @@ class FirstStage:
                     sums.index_add_(1, part.hairpins, torch.stack([row_sums(first * second) for second in columns]))
         plain, scaled, pairs = (self.ranks.total(sums).double() for sums in (plain, scaled, pairs))
         scale, count = plain[3:]
-        offsets = HairpinOffsets(count, scale, scaled[3], precisions.hairpin_offset, precisions.off_target)
+        offsets = HairpinOffsets(count, scale, scaled[3], precisions["hairpin_offset"], precisions["off_target"])
 
         def unexplained(by_batch: Tensor, by_scale: Tensor, by_regressor: Tensor) -> Tensor:
             batch_offset, off_target = offsets(by_batch, by_scale)
@@ -127,7 +129,7 @@ class FirstStage:
 
     def _fit_slopes(self, slopes: Tensor, mix: Callable[[int, Tensor], tuple[Tensor, Tensor]]) -> None:
         """Fit `slopes` [batches or 1, lines] with the screen and hairpin offsets, and without deviations."""
-        module, precision = self.module, self.priors.precisions.hairpin_offset
+        module, precision = self.module, self.priors.precisions["hairpin_offset"]
         on_target, by_seeds = module.hairpin_means()
         means = torch.stack([on_target, by_seeds + module.off_target])
         for _ in range(SLOPE_PASSES):

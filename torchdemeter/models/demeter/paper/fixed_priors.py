@@ -1,6 +1,6 @@
 """The paper's priors: fixed Gaussians, under which the posterior means of all shared terms are one ridge regression."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import torch
 from torch import Tensor
@@ -12,7 +12,6 @@ from torchdemeter.models.demeter.inference.offsets import HairpinOffsets
 from torchdemeter.models.demeter.inference.ranks import Ranks
 from torchdemeter.models.demeter.inference.solver import Solution
 from torchdemeter.models.demeter.module import Demeter2, untouched_zeros
-from torchdemeter.models.demeter.presets import Precisions
 from torchdemeter.stats.ridge import conjugate_gradients
 from torchdemeter.stats.terms import Terms
 
@@ -23,6 +22,8 @@ class FixedPriors(Terms):
     """Holds efficacies, signal and scales still. The variances are those of the paper's factorised posterior."""
 
     KEPT = ("off_target", "hairpin_offset", "screen_offset")  # from the first stage, beside its effects
+    MEANS = ("gene_mean", "seed_mean", "further_mean")
+    GAUSSIAN = (*MEANS, *KEPT)
 
     level: Tensor
     shift: Tensor
@@ -31,16 +32,13 @@ class FixedPriors(Terms):
     hairpin_offset_variance: Tensor
     screen_offset_variance: Tensor
 
-    def __init__(self, module: Demeter2, census: Census, precisions: Precisions, ranks: Ranks) -> None:
+    def __init__(self, module: Demeter2, census: Census, precisions: Mapping[str, float], ranks: Ranks) -> None:
+        """`precisions` are those of the priors of the `GAUSSIAN` terms that the module has."""
         super().__init__(module.sizes, module.in_batch.device)
         self.module, self.census, self.precisions, self.ranks = module, census, precisions, ranks
         self.fit_noise = self.variational = False
-        self.mean_precision = torch.cat([
-            torch.full_like(module.gene_spread, precisions.gene_mean),
-            torch.full_like(module.seed_spread, precisions.seed_mean),
-        ])  # fmt: skip
-        module.gene_spread.fill_(precisions.gene_deviation**-0.5)
-        module.seed_spread.fill_(precisions.seed_deviation**-0.5)
+        by_kind = [torch.full_like(getattr(module, name), precisions.get(name, 1.0)) for name in self.MEANS]
+        self.mean_precision = torch.cat(by_kind)
         self.declare("level", "effects")  # the mean effect plus the mean of the lines' deviations
         self.declare("shift", "batches")  # the part of the screens' offsets that was fitted with the shared terms
         self.declare("mean_variance", "effects")
@@ -60,13 +58,17 @@ class FixedPriors(Terms):
     def observe(self, block: Block, solution: Solution, residuals: Sequence[Tensor], evidence: Evidence) -> None:
         module, census = self.module, self.census
         for part, weight, residual in zip(block.parts, solution.noise_weights, residuals, strict=True):
-            place, precision = (part.batch, block.lines), self.precisions.screen_offset
-            self.screen_offset_variance[place] = variance = 1 / (weight.sum(0) + precision)
-            step = ((weight * residual).sum(0) - precision * module.screen_offset[place]) * variance
+            place, of_offset = (part.batch, block.lines), self.precisions["screen_offset"]
+            self.screen_offset_variance[place] = variance = 1 / (weight.sum(0) + of_offset)
+            step = ((weight * residual).sum(0) - of_offset * module.screen_offset[place]) * variance
             module.screen_offset[place] += step
             residual -= step
         unshifted = [residual + self.shift[part.batch] for part, residual in zip(block.parts, residuals, strict=True)]
         evidence.add_means(module, block, solution, unshifted)
+        if solution.prior:
+            precision = solution.prior.precision * solution.curvature.sign()
+            moment = precision * (solution.deviations - solution.prior.mean)
+            evidence.spread[:, :2] += torch.stack([precision.sum(1), moment.sum(1)], dim=1)
         if not self.fit_noise:
             return
         uncertain = self._knockdown_variance(block, solution) if self.variational else None
@@ -90,12 +92,16 @@ class FixedPriors(Terms):
         self.ranks.share_lines(module.screen_offset, module.noise_variance, self.screen_offset_variance)
         count, scale, signal, value = evidence.by_batch.permute(2, 0, 1).contiguous()
         scale2, scale_signal, signal2, value_scale, value_signal = evidence.by_hairpin.T.contiguous()
-        offsets = HairpinOffsets(count, scale, scale2, precisions.hairpin_offset, precisions.off_target)
-        genes, seeds = design.genes.scaled_rows(module.gene_efficacy), design.seeds.scaled_rows(module.seed_efficacy)
+        offsets = HairpinOffsets(count, scale, scale2, precisions["hairpin_offset"], precisions["off_target"])
+        genes, seeds = design.genes.scaled_rows(module.gene_efficacy), module.weighted(design, design.off_targets)
         to_genes, to_seeds = genes.transposed(), seeds.transposed()
         lines = census.effect_lines.clamp_min(1)
-        level_precision = 1 / (1 / self.mean_precision + module.effect_spreads() ** 2 / lines)
-        prior = torch.cat([level_precision, precisions.screen_offset * census.screened.sum(1)])
+        # Under a prior other than the usual one, each line's deviation has a precision of its own.
+        precision, moment = evidence.spread[:, :2].T
+        mean_deviation = (moment / precision).where(precision > 0, evidence.deviation / lines)
+        precision = precision.where(precision > 0, lines / module.effect_spreads() ** 2)
+        level_precision = 1 / (1 / self.mean_precision + 1 / precision)
+        prior = torch.cat([level_precision, precisions["screen_offset"] * census.screened.sum(1)])
         sizes = [module.sizes["effects"], module.sizes["batches"]]
 
         def pull(unknowns: Tensor, data: float) -> tuple[Tensor, Tensor, Tensor]:
@@ -108,13 +114,12 @@ class FixedPriors(Terms):
             by_signal = data * value_signal - (signal * (shift + batch_offset)).sum(0)
             by_signal -= scale_signal * (off + off_target) + signal2 * on
             # At their optimum, the offsets' pull from the data equals the pull from their prior.
-            by_effect = to_genes @ by_signal + to_seeds @ (precisions.off_target * off_target)
-            return torch.cat([by_effect, precisions.hairpin_offset * batch_offset.sum(1)]), batch_offset, off_target
+            by_effect = to_genes @ by_signal + to_seeds @ (precisions["off_target"] * off_target)
+            return torch.cat([by_effect, precisions["hairpin_offset"] * batch_offset.sum(1)]), batch_offset, off_target
 
-        mean_deviation = evidence.deviation / lines
         held = torch.cat([mean_deviation, module.screen_offset.sum(1) / census.screened.sum(1) - self.shift])
         start = torch.cat([self.level - mean_deviation, self.shift])
-        absorbed = precisions.off_target * (1 - precisions.off_target * offsets.variance)
+        absorbed = precisions["off_target"] * (1 - precisions["off_target"] * offsets.variance)
         by_signal = signal2 - scale_signal**2 / scale2.clamp_min(1e-12) + absorbed
         diagonal = torch.cat([
             genes.squared().transposed() @ by_signal + seeds.squared().transposed() @ absorbed,
@@ -130,16 +135,16 @@ class FixedPriors(Terms):
         _, module.hairpin_offset.data, module.off_target.data = pull(start + step, 1.0)
         self.level = effects + mean_deviation
         means = self.level * level_precision / self.mean_precision
-        module.gene_mean.data, module.seed_mean.data = means.split([module.sizes["genes"], module.sizes["seeds"]])
+        module.gene_mean.data, module.seed_mean.data, module.further_mean.data = module.by_kind(means)
         module.screen_offset += (shift - self.shift)[:, None] * census.screened
         self.shift = shift
         curvature = genes.squared().transposed() @ signal2 + seeds.squared().transposed() @ scale2
         self.mean_variance = 1 / (curvature + self.mean_precision)
-        self.off_target_variance = 1 / (scale2 + precisions.off_target)
+        self.off_target_variance = 1 / (scale2 + precisions["off_target"])
         self.hairpin_offset_variance = offsets.batch_variance
 
     def deviation_variance(self, solution: Solution) -> Tensor:
-        return (solution.curvature + self.module.effect_spreads()[:, None] ** -2).reciprocal_()
+        return (solution.curvature + solution.prior_precision(self.module)).reciprocal_()
 
     def _knockdown_variance(self, block: Block, solution: Solution) -> Tensor:
         module = self.module

@@ -1,6 +1,6 @@
 """From what each line says about a gene, to its effects, their SDs and the probability of a dependency."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -8,7 +8,6 @@ from torch import Tensor
 
 from torchdemeter.models.demeter.default.gene_prior import SPREAD_SCATTER, GenePrior
 from torchdemeter.models.demeter.default.learned_priors import LearnedPriors
-from torchdemeter.models.demeter.paper.fixed_priors import FixedPriors
 from torchdemeter.models.demeter.posterior.rare_dependencies import DeviationTables
 from torchdemeter.models.demeter.posterior.strays import STRAY_ODDS, stray_chance
 from torchdemeter.stats.mixtures import likelihood
@@ -28,10 +27,18 @@ class LineEffects:
     unshrunk: Tensor  # without the effect's own prior, and with all other effects integrated out
     unshrunk_variance: Tensor  # infinite where nothing is measured
     blank: Tensor
+    usual_prior: bool = True  # whether that prior is the Gaussian of the module's spreads
+
+    @classmethod
+    def of(cls, arrays: Sequence[Tensor], usual_prior: bool) -> "LineEffects":
+        lines, mean, variance, unshrunk, unshrunk_variance, blank = arrays
+        return cls(lines, mean, variance, unshrunk, unshrunk_variance, blank, usual_prior)
+
+    def arrays(self) -> tuple[Tensor, ...]:
+        return self.lines, self.mean, self.variance, self.unshrunk, self.unshrunk_variance, self.blank
 
     def rows(self, effects: Genes) -> "LineEffects":
-        arrays = (self.mean, self.variance, self.unshrunk, self.unshrunk_variance, self.blank)
-        return LineEffects(self.lines, *(array[effects] for array in arrays))
+        return self.of([self.lines, *(array[effects] for array in self.arrays()[1:])], self.usual_prior)
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,10 +66,9 @@ class Mixture:
 class GaussianGenes(Terms):
     """The paper's posterior: a gene's mean and its deviations are independent Gaussians."""
 
-    def __init__(self, priors: FixedPriors) -> None:
-        super().__init__(priors.sizes, priors.level.device)
-        self.mean = priors.module.gene_mean.data
-        self.variance = priors.mean_variance[: len(self.mean)]
+    def __init__(self, mean: Tensor, variance: Tensor) -> None:
+        super().__init__({}, mean.device)
+        self.mean, self.variance = mean, variance
 
     def effects(self, own: LineEffects, genes: Genes) -> Mixture:
         return Mixture([(1.0, own.mean + self.mean[genes, None], own.variance + self.variance[genes, None])])
@@ -136,9 +142,13 @@ class MixtureGenes(Terms):
 
     def effects(self, own: LineEffects, genes: Genes) -> Mixture:
         free, parts = self.free[genes], []
-        chances, means, variances = self.tables.posterior(self.shapes[genes], *self._centred(own, genes))
+        if own.usual_prior:
+            chances, means, variances = self.tables.posterior(self.shapes[genes], *self._centred(own, genes))
+            means *= free.sqrt()
+        else:  # a subclass's prior has the last word
+            chances, means, variances = torch.ones_like(own.mean)[None], own.mean[None], own.variance[None].clone()
         followed = (own.variance / own.unshrunk_variance).square_().mul_(self.signal_variance[own.lines])
-        for chance, deviation, variance in zip(chances, means.mul_(free.sqrt()), variances.mul_(free), strict=True):
+        for chance, deviation, variance in zip(chances, means, variances.mul_(free), strict=True):
             for share, level, doubt in zip(
                 *(term[:, genes, None] for term in (self.chance, self.means, self.variances)), strict=True
             ):
