@@ -98,6 +98,8 @@ def _by_descent(runs: list[Results]) -> list[Results]:
 
 
 def _check_comparable(runs: list[Results]) -> None:
+    if changed := [run for run in runs if "model" in run.record["identity"]]:
+        raise InputError(f"{_name(changed[0])} is of a changed model or of your own training loop, so it stands alone.")
     first = runs[0]
     for run in runs[1:]:
         if not _ancestors(run, runs) & _ancestors(first, runs):
