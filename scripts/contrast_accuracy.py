@@ -1,8 +1,8 @@
 """The accuracy figures of docs/screenbeam.md.
 
-python scripts/contrast_accuracy.py null --seeds 11 12 13
-python scripts/contrast_accuracy.py power SCREEN... [--mageck "COMMAND"]
-python scripts/contrast_accuracy.py real DATA
+python -m scripts.contrast_accuracy null --seeds 11 12 13
+python -m scripts.contrast_accuracy power SCREEN... [--mageck "COMMAND"]
+python -m scripts.contrast_accuracy real DATA
 
 A SCREEN is a folder as `torchdemeter simulate single` writes it, or one with its truth in `truth.npz`. DATA holds
 `screenbeam/` and `evers2016/`.
@@ -19,7 +19,7 @@ import pandas as pd
 from scipy import stats
 
 import torchdemeter as td
-from torchdemeter.models.screenbeam.simulation import draw_counts
+from scripts.count_simulation import draw_counts
 from torchdemeter.stats.rsa import rsa
 
 SAMPLES = {"case": "case_1,case_2,case_3", "control": "control_1,control_2,control_3"}

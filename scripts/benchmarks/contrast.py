@@ -8,8 +8,8 @@ import pandas as pd
 
 from scripts.benchmarks.cases import Case, Size
 from scripts.contrast_accuracy import SAMPLES
+from scripts.count_simulation import draw_counts
 from torchdemeter.io.csv_output import write_csv
-from torchdemeter.models.screenbeam.simulation import draw_counts
 
 PER_GENE = 5
 

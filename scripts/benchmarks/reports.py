@@ -8,7 +8,7 @@ import pandas as pd
 
 import torchdemeter as td
 from scripts.benchmarks.cases import Case, Size
-from torchdemeter.models.screenbeam.simulation import draw_counts
+from scripts.count_simulation import draw_counts
 
 
 def cases(folder: Path, size: Size) -> Iterator[Case]:

@@ -8,7 +8,7 @@ import pandas as pd
 from selenium.webdriver.support.ui import Select, WebDriverWait
 
 import torchdemeter as td
-from torchdemeter.models.screenbeam.simulation import draw_counts
+from scripts.count_simulation import draw_counts
 
 CONTRAST = {"case": "case_1,case_2,case_3", "control": "control_1,control_2,control_3"}
 

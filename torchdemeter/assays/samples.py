@@ -89,9 +89,8 @@ _NOT_GIVEN = ("NA", "N/A", "#N/A")  # as R and spreadsheets write a blank
 _NO_LINE = ("-", "none", "plasmid", "pdna")
 _NO_REFERENCE = ("-", "none")  # unless a sample or a condition has that name
 # Further columns whose values are never replicates of each other, by their `word`.
-_FACTOR = re.compile(
-    r"time|(dose|conc|concentration)([munp]?m|μm)?|genotype|drug|compound|celltype|tissue|bin|fraction"
-)
+_DOSE = re.compile(r"(dose|conc|concentration)([mμunp]?m)?")
+_FACTOR = re.compile(rf"time|{_DOSE.pattern}|genotype|drug|compound|celltype|tissue|bin|fraction")
 _UNIT = r"days?|d|hours?|hrs?|h|weeks?|wk|w"
 _TIME = re.compile(rf"(?:({_UNIT})|time|t)?[ _]?(\d{{1,9}}(?:[.,]\d+)?) ?({_UNIT})?", re.IGNORECASE)
 _DAYS = {"h": 1 / 24, "d": 1.0, "w": 7.0}
@@ -115,6 +114,7 @@ class Sample:
     treatment: str = ""  # the condition, less any time in its name
     factors: tuple[tuple[str, str], ...] = ()  # those of `others` that keep samples from being replicates
     label: str = ""  # the condition, with the factors and time that tell its samples apart
+    arm: str = ""  # the label less the time
 
     @property
     def is_start(self) -> bool:
@@ -122,7 +122,8 @@ class Sample:
 
     @property
     def is_untreated(self) -> bool:
-        return bool(UNTREATED.fullmatch(self.treatment))
+        undosed = any(_DOSE.fullmatch(word(name)) and re.fullmatch(r"0+[.,]?0* ?\D*", it) for name, it in self.factors)
+        return undosed or bool(UNTREATED.fullmatch(self.treatment))
 
 
 @dataclass(frozen=True, eq=False)
@@ -362,11 +363,12 @@ def _labelled(kept: list[Sample], excluded: list[Sample], factors: list[str]) ->
         if len(values) > 1 or (name is None and not condition and values == {"t0"})
     }
 
-    def label(sample: Sample) -> str:
-        parts = [min(values) for name, values in _spelled([sample]).items() if (sample.condition, name) in differing]
-        return "_".join(filter(None, [sample.condition, *parts]))
+    def labelled(sample: Sample) -> Sample:
+        parts = {name: min(it) for name, it in _spelled([sample]).items() if (sample.condition, name) in differing}
+        label, arm = [sample.condition, *parts.values()], [sample.treatment, *(parts[name] for name in parts if name)]
+        return replace(sample, label="_".join(filter(None, label)), arm="_".join(filter(None, arm)))
 
-    return [replace(sample, label=label(sample)) for sample in every]
+    return list(map(labelled, every))
 
 
 def _spelled(samples: list[Sample]) -> dict[str | None, set[str]]:

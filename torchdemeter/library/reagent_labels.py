@@ -1,26 +1,74 @@
-"""Seeds and negative controls for a table that gives each reagent's gene and sequence in its own row."""
+"""The genes and negative controls of a table that gives each reagent's gene in its own row."""
+
+import re
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from torchdemeter.errors import InputError
 from torchdemeter.io.records import Record, some
+from torchdemeter.io.words import word
+from torchdemeter.library.building import build_library
 from torchdemeter.library.control_lists import NEGATIVE_CONTROLS, GeneList, read_gene_list
-from torchdemeter.library.genes import gene_ids, spellings
-from torchdemeter.library.seeds import seed_windows
+from torchdemeter.library.genes import FAMILY_JOINER, gene_ids, is_target, spellings
 
-_DIGITS = str.maketrans("ACGT", "0123")
-
-
-def eightmer_codes(sequences: np.ndarray, kind: str) -> np.ndarray:
-    """The sense-strand 8-mer that holds each reagent's two seeds, in base 4; -1 for a blank sequence."""
-    codes, given = np.full(len(sequences), -1), sequences != ""
-    windows = seed_windows(sequences[given], kind)
-    codes[given] = [int(word.translate(_DIGITS), 4) for word in windows[:, 0] + [seed[-1] for seed in windows[:, 1]]]
-    return codes
+POOLED = 3  # times a usual gene's reagents: a control with more is a set of controls under one name
+_NO_GENE = ("N/A", "#N/A", "#NV", "NaN", "NULL", "None", "none", "-", "?", "unknown")
+_MAYBE_GENE = ("NA", "nan")  # the blanks of R and pandas, and genes of the fly
+_CONTROL = re.compile(  # matches a label's `word`
+    r"(sh|si|sg)?(ntc|e?[gry]fp|[fr]?luc|(non?target.*|nonsilencing|scrambled?|neg(ative)?|control|lacz|luciferase"
+    r"|renilla(luciferase)?|ren713|safeharbou?r|intergenic|empty(vector)?|shc002|shc016)(controls?|ctrl|s)?\d*)"
+)
 
 
-def negative_reagents(negative: GeneList, reagents: np.ndarray, genes: np.ndarray, record: Record) -> np.ndarray:
+@dataclass(frozen=True, eq=False)
+class ReagentLabels:
+    written: np.ndarray  # [reagents]: each one's genes joined by "&"; "" for none
+    genes: np.ndarray  # sorted; genes with the same reagents are one family, "a&b"
+    targets: np.ndarray  # [pairs, 2]: reagent and gene indices
+    negative: np.ndarray  # [reagents] bool: the controls that may set zero
+    control: np.ndarray  # [genes] bool: all its reagents are controls
+    tested: np.ndarray  # [genes] bool: false for a name of controls, such as NonTargeting, which is no gene
+
+
+def label_reagents(
+    reagents: np.ndarray, genes: np.ndarray, negative: GeneList | None, record: Record, *, literal: bool = False
+) -> ReagentLabels:
+    """Split labels such as `A&B` into genes, and find the controls. With `literal`, each label is a gene as it stands.
+
+    The `negative` list names the controls. Without one, they are those with the usual names.
+    """
+    code, names = pd.factorize(genes)
+    uses = np.bincount(code)
+    blank = pd.Index(names).isin(_NO_GENE) | (pd.Index(names).isin(_MAYBE_GENE) & (uses > POOLED * np.median(uses)))
+    names = np.where(is_target(names) & (literal | ~blank), names, "")
+    written = names[code]
+    record.note("Reagents without a gene have no row in the gene table.", reagents[written == ""])
+    parts = [[name] if literal else [part.strip() for part in name.split(FAMILY_JOINER)] for name in names]
+    pairs = pd.DataFrame({"hairpin": reagents, "gene": [parts[i] for i in code]}).explode("gene")
+    library = build_library(reagents, pairs[pairs.gene != ""], {}, np.empty((len(reagents), 0), object), "none")
+    reagent, gene = library.targets.T
+    sizes = np.bincount(gene, minlength=len(library.genes))
+    pooled = sizes > POOLED * np.median(sizes if len(sizes) else 0)
+    named = np.array([_is_control(*item) for item in zip(library.genes, pooled, strict=True)], bool) & (not literal)
+    record.note("These names are taken for negative controls, and are not tested as genes.", library.genes[named])
+    if negative is None:
+        marked = np.isin(np.arange(len(reagents)), np.setdiff1d(reagent[named[gene]], reagent[~named[gene]]))
+    else:
+        marked = _listed(negative, reagents, written, record)
+    control = named | (np.bincount(gene, marked[reagent], len(sizes)) == sizes)
+    tested = literal | ~(named | (control & pooled))
+    return ReagentLabels(written, library.genes, library.targets, marked, control, tested)
+
+
+def _is_control(name: str, pooled: bool) -> bool:
+    if word(name) == "ctrl":  # also the symbol of chymotrypsin-like, which has as many reagents as any gene
+        return pooled or name == "ctrl"
+    return bool(_CONTROL.fullmatch(word(name)))
+
+
+def _listed(negative: GeneList, reagents: np.ndarray, genes: np.ndarray, record: Record) -> np.ndarray:
     """Mark the reagents that a list names, by their gene or by their own id, in any case."""
     table = read_gene_list(negative, NEGATIVE_CONTROLS)
     record.read(table.source, "negative", table.sha256)

@@ -13,6 +13,7 @@ from torchdemeter.results.contrasts import Contrasts
 FDR = 0.1
 MANY_LOST, MOST_LOST = 0.2, 0.5  # shares of the reagents
 LOW_WEIGHT = 1 / 3
+STEEP = 3.0  # log2
 SHALLOW = 2.0  # log2 below the median sample
 CLEAR_SHARE, FAINT_SHARE = 0.3, 0.1  # of the fold changes' variance that is not noise
 
@@ -36,6 +37,7 @@ def _of_contrast(
     hits = genes[genes["fdr"] <= FDR]
     shallow = samples[samples["offset"] < samples["offset"].quantile() - SHALLOW].sort_values("offset")
     return [
+        *_of_design(design),
         *_of_replicates(reagents, samples, design),
         _of_losses(reagents),
         *faults(
@@ -45,12 +47,28 @@ def _of_contrast(
             shallow["sample"],
         ),
         *_of_null(len(hits) / max(genes["fdr"].count(), 1), design),
+        *_of_near_misses(genes, design),
         _of_hits(hits, genes["fdr"].count()),
     ]
 
 
+def _of_design(design: dict[str, Any]) -> list[Finding]:
+    found = []
+    if "confounded_with" in design:
+        text = "The two sides are in different batches, so what a batch does cannot be told from a hit."
+        found.append(Finding("caution", "batches", text))
+    elif "adjusted_for" in design:
+        found.append(Finding("fact", "batches", "Samples are compared within their own batch."))
+    if "pools" in design:
+        found.append(Finding("fact", "pools", f"The library was screened in {len(design['pools'])} pools."))
+    if columns := design.get("not_in_formula"):
+        text = f"Samples that differ in {some_of(columns)} are taken for replicates."
+        found.append(Finding("caution", "formula", text, advice="Add that to --design."))
+    return found
+
+
 def _of_replicates(reagents: pd.DataFrame, samples: pd.DataFrame, design: dict[str, Any]) -> list[Finding]:
-    if len(design["case"]) == len(design["control"]) == 1:
+    if design.get("degrees_of_freedom") == 0 or len(design["case"]) == len(design["control"]) == 1:
         text = "There are no replicates, so a failed sample cannot be told from a real change."
         return [Finding("unchecked", "replicates", text)]
     odd = samples[samples["weight"] < LOW_WEIGHT].sort_values("weight")["sample"]
@@ -75,6 +93,8 @@ def _of_losses(reagents: pd.DataFrame) -> Finding:
 
 
 def _of_null(share_of_hits: float, design: dict[str, Any]) -> list[Finding]:
+    if (zero := design.get("zero")) and zero["controls"] is not None:
+        return [_of_zero(zero)]
     if (factor := design.get("null_widened_by", 1)) > 1:
         text = f"The negative controls vary {factor:.2f} times as much as expected, so the test was made stricter."
         return [Finding("caution", "null", text)]
@@ -87,9 +107,36 @@ def _of_null(share_of_hits: float, design: dict[str, Any]) -> list[Finding]:
     return []
 
 
+def _of_zero(zero: dict[str, Any]) -> Finding:
+    if not zero["disagree"]:
+        return Finding("good", "zero", "The negative controls agree with the bulk of the library on what no effect is.")
+    gap = zero["controls"] - zero["library"]
+    text = f"The negative controls lie {abs(gap):.2g} log2 {'above' if gap > 0 else 'below'} the bulk of the library."
+    outcome = {
+        "controls": "Effects are measured from the controls.",
+        "library": "Effects are measured from the bulk.",
+        "undecided": "The data do not say which shows no effect, so only what holds either way is a hit.",
+    }
+    advice = "" if zero["chosen"] else "Give --zero controls if most genes may be hits, or else --zero library."
+    return Finding("fact" if zero["chosen"] else "caution", "zero", f"{text} {outcome[zero['source']]}", advice=advice)
+
+
+def _of_near_misses(genes: pd.DataFrame, design: dict[str, Any]) -> list[Finding]:
+    """Genes that fall or rise steeply, in a screen where single reagents also do so by chance."""
+    steep = genes[(genes["unshrunk_effect"].abs() > STEEP) & (genes["p_value"] < 0.05) & (genes["fdr"] > FDR)]
+    if design.get("null_sd", 0) < STEEP / 2 or design.get("per_unit_of"):
+        return []
+    text = (
+        f"These genes change over {2**STEEP:g}-fold and are still no hits, since reagents scatter by "
+        f"{design['null_sd']:.1f} log2 whatever their gene. They are the ones to retest."
+    )
+    advice = "Rank by z, and read unshrunk_effect for their size."
+    return faults("caution", "wide_null", text, steep.sort_values("p_value")["gene"], advice)
+
+
 def _of_hits(hits: pd.DataFrame, tested: int) -> Finding:
     hits = hits.sort_values("p_value", kind="stable")
-    sides = {"depleted": hits["gene"][hits["z"] < 0], "enriched": hits["gene"][hits["z"] > 0]}
+    sides = {"depleted": hits["gene"][hits["effect"] < 0], "enriched": hits["gene"][hits["effect"] > 0]}
     words = " and ".join(
         f"{len(names):,} {side}" + (f" (led by {some_of(names[:3])})" if len(names) else "")
         for side, names in sides.items()

@@ -1,14 +1,21 @@
-"""Which samples `contrast` compares, from its options and the sample sheet."""
+"""Which groups of samples `contrast` compares, from its options and the sample sheet."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from torchdemeter.assays.samples import START, UNTREATED, Sample, SampleSheet
+import numpy as np
+
+from torchdemeter.assays.counts.designs import MAX_SAMPLES, ROLES, ContrastDesign, coded
+from torchdemeter.assays.samples import Sample, SampleSheet, grouped, most_alike
 from torchdemeter.errors import InputError
 from torchdemeter.io.records import some
+from torchdemeter.stats.linear import indicators
 
 MAX_COMPARISONS = 500
+_SIGNS = dict(zip(ROLES, (1, -1, -1, 1), strict=False))
+
+Group = list[Sample]
 
 
 @dataclass(frozen=True)
@@ -20,6 +27,7 @@ class Comparison:
     control_start: tuple[str, ...] = ()
     case_label: str = "treatment"
     control_label: str = "control"
+    times: tuple[float, ...] = ()  # of the case and control samples, if this is the mean of a comparison at each
 
     @property
     def name(self) -> str:
@@ -28,6 +36,27 @@ class Comparison:
     @property
     def samples(self) -> tuple[str, ...]:
         return (*self.case, *self.control, *self.case_start, *self.control_start)
+
+    def design(self, sheet: SampleSheet | None = None) -> ContrastDesign:
+        """A mean for each side at each time, a baseline for each pair, and one for each of the sheet's batches."""
+        roles = np.array([role for role in _SIGNS for _ in getattr(self, role)], object)
+        times = [*self.times, *[None] * (len(roles) - len(self.times))]
+        groups = coded(zip(roles, times, strict=True))
+        of_group = roles[np.unique(groups, return_index=True)[1]].tolist()
+        pairs = np.full(len(roles), -1)
+        pairs[: 2 * len(self.case) * self.paired] = [*range(len(self.case) * self.paired)] * 2
+        matrix = np.hstack([indicators(groups), indicators(pairs)])
+        tested = np.zeros(matrix.shape[1])
+        tested[: len(of_group)] = [_SIGNS[role] / of_group.count(role) for role in of_group]
+        about = {"case_label": self.case_label, "control_label": self.control_label, "paired": self.paired}
+        design = ContrastDesign(self.name, self.samples, roles, matrix, tested, groups, 0 * groups, about)
+        design = design.noting(times=sorted(set(self.times))) if self.times else design
+        batches = [sheet.named[name].batch for name in self.samples] if sheet else []
+        if len(set(batches)) < 2:
+            return design
+        if adjusted := design.blocked_by(coded(batches)):
+            return adjusted.noting(adjusted_for=["batch"])
+        return design.noting(confounded_with=["batch"]) if len(set(batches) - {""}) > 1 else design
 
 
 def named_comparison(case: Sequence[str], control: Sequence[str], paired: bool | None) -> Comparison:
@@ -45,11 +74,7 @@ def sheet_comparisons(
     sheet: SampleSheet, case: Sequence[str], control: Sequence[str], paired: bool | None
 ) -> list[Comparison]:
     """Compare what `case` and `control` name, which are conditions or samples, or else what the sheet implies."""
-    groups: dict[tuple[str, str, bool], list[Sample]] = {}
-    for sample in sheet.samples:
-        later = not sample.condition and bool(sheet.references(sample))  # all that tells unnamed conditions apart
-        groups.setdefault((sample.cell_line, sample.condition, later), []).append(sample)
-    conditions = list(dict.fromkeys(sample.condition for sample in sheet.samples if sample.condition))
+    conditions = list(dict.fromkeys(name for sample in sheet.samples for name in _conditions(sample)))
     if unknown := [name for name in (*case, *control) if name not in conditions and name not in sheet.named]:
         raise InputError(
             f"{sheet.source} has no condition or sample {some(unknown)}, or excludes it. Its conditions are "
@@ -57,38 +82,151 @@ def sheet_comparisons(
         )
     if both := sorted(set(case) & set(control)):
         raise InputError(f"{some(both)} is given as both --case and --control. Keep it in one of them.")
-
-    def members(names: Sequence[str]) -> list[Sample]:
-        return [sample for name in names for sample in sheet.samples if name in (sample.name, sample.condition)]
-
-    if not case:
-        chosen = members(control)
-        cases = [rest for group in groups.values() if (rest := [sample for sample in group if sample not in chosen])]
-        cases = [group for group in cases if not (control and _is_start(sheet, group))] or cases
-    elif set(case) <= set(conditions):
-        cases = [group for group in groups.values() if group[0].condition in case]
-    else:
-        cases = [members(case)]
-    sides = []
+    cases, sides = _cases(sheet, case, control, conditions), []
     for group in cases:
         if control:
-            others = [_of_line(members(control), group[0].cell_line, anywhere=len(cases) == 1 or bool(case))]
+            others = [_named_controls(sheet, group, control, anywhere=len(cases) == 1 or bool(case))]
         else:
             others = _implied_controls(sheet, group)
         sides += [(group, other) for other in others if other]
+        if len(sides) > MAX_COMPARISONS:
+            raise InputError(
+                f"{sheet.source} gives more contrasts than the limit of {MAX_COMPARISONS}. Choose some with "
+                '--case, or for many cell lines use "torchdemeter lfc" and "torchdemeter fit".'
+            )
     if not sides:
         raise InputError(
             f"{sheet.source} does not say what to compare. Fill in its reference column, or name conditions with "
-            f"--case and --control. Its conditions are {some(conditions, 8) or 'blank'}."
-        )
-    if len(sides) > MAX_COMPARISONS:
-        raise InputError(
-            f"{sheet.source} gives {len(sides):,} contrasts, and the limit is {MAX_COMPARISONS}. Choose some with "
-            '--case, or for many cell lines use "torchdemeter lfc" and "torchdemeter fit".'
+            f"--case and --control, of one line and time. Its conditions are {some(conditions, 8) or 'blank'}."
         )
     with_line = len({sample.cell_line for side in sides for group in side for sample in group} - {""}) > 1
-    found = [_comparison(sheet, group, other, paired, with_line) for group, other in sides]
-    return _named_apart(list(dict.fromkeys(found)))
+    found = list(dict.fromkeys(_comparison(sheet, group, other, paired, with_line) for group, other in sides))
+    return _named_apart(found + _over_all_times(sheet, found, with_line))
+
+
+def _conditions(sample: Sample) -> list[str]:
+    """The names by which --case and --control may mean a sample's group."""
+    return [name for name in (sample.label, sample.condition, sample.treatment) if name]
+
+
+def _members(sheet: SampleSheet, name: str) -> Group:
+    """A treatment takes in the conditions that add a time to it, but only where no sample or condition has its name."""
+    exact = [sample for sample in sheet.samples if name in (sample.name, sample.label, sample.condition)]
+    return exact or [sample for sample in sheet.samples if name == sample.treatment]
+
+
+def _cases(sheet: SampleSheet, case: Sequence[str], control: Sequence[str], conditions: list[str]) -> list[Group]:
+    def key(sample: Sample) -> tuple[str, str, bool]:
+        later = not sample.label and bool(_references(sheet, [sample]))  # all that tells unnamed conditions apart
+        return sample.cell_line, sample.label, later
+
+    if case:
+        named = [sample for name in case for sample in _members(sheet, name)]
+        if not set(case) <= set(conditions):
+            return [named]
+        groups = [group for group in grouped(sheet.samples, key).values() if group[0] in named]
+        return [group for group in groups if group[0].time != 0 or group[0].label in case] or groups
+    chosen = {sample for name in control for sample in _members(sheet, name)}
+    groups = list(grouped((sample for sample in sheet.samples if sample not in chosen), key).values())
+    referred = set() if sheet.implied or not control else set(_references(sheet, sheet.samples))
+    starts = {
+        first for first, *_ in groups if first.is_start or (first in referred and not _references(sheet, [first]))
+    }
+    return [group for group in groups if not (control and group[0] in starts)] or groups
+
+
+def _named_controls(sheet: SampleSheet, group: Group, control: Sequence[str], *, anywhere: bool) -> Group:
+    """Of each named condition, the one group that goes with `group`. Times and factors are never merged."""
+    found = []
+    of_line = _of_line([each for name in control for each in _members(sheet, name)], group[0].cell_line, anywhere)
+    for name in control:
+        members = most_alike([sample for sample in _members(sheet, name) if sample in of_line], group[0])
+        found += members if len({sample.label for sample in members}) == 1 else []
+    return found
+
+
+def _implied_controls(sheet: SampleSheet, group: Group) -> list[Group]:
+    """A group's references, and the untreated samples of its time that also have one."""
+    first, references = group[0], _references(sheet, group)
+    if first.is_start and not references:
+        return []
+    untreated = [
+        sample
+        for sample in sheet.samples
+        if sample.is_untreated and not sample.is_start and (first.time is None or sample.time in (first.time, None))
+    ]
+    untreated = most_alike(_of_line(untreated, first.cell_line), first)
+    if first.is_untreated or set(untreated) & set(references) or len({sample.label for sample in untreated}) > 1:
+        untreated = []
+    if sheet.implied:
+        at_another_time = any(not other.is_start and other.time not in (first.time, None) for other in references)
+        return [[] if at_another_time and first.time is not None else references, untreated]
+    return [references, untreated if references and _references(sheet, untreated) else []]
+
+
+def _references(sheet: SampleSheet, group: Iterable[Sample]) -> Group:
+    found: dict[Sample, None] = {}
+    for sample in group:
+        try:
+            found |= dict.fromkeys(sheet.references(sample, any_batch=True))
+        except InputError:
+            if not sheet.implied:  # a line without the start that the others have is in no contrast
+                raise
+    return list(found)
+
+
+def _of_line(samples: Group, line: str, anywhere: bool = False) -> Group:
+    """Those of this cell line, or else of none. `anywhere` allows another line's, if there is only one."""
+    for wanted in (line, ""):
+        if found := [sample for sample in samples if sample.cell_line == wanted]:
+            return found
+    return samples if anywhere and len({sample.cell_line for sample in samples}) == 1 else []
+
+
+def _comparison(sheet: SampleSheet, case: Group, control: Group, paired: bool | None, with_line: bool) -> Comparison:
+    partners = None if paired is False else _partners(sheet, case, control)
+    if paired and partners is None:
+        raise InputError(
+            f"{sheet.source}: --paired needs {some(_names(case))} and {some(_names(control))} to have the same "
+            "replicate labels, once each. Correct the labels, or leave out --paired."
+        )
+    labels = ["+".join(dict.fromkeys(sample.label for sample in side)).strip("+") for side in (case, control)]
+    named = _with_lines(labels[0] or "treatment", labels[1] or "control", case[0], control[0], with_line)
+    found = Comparison(_names(case), _names(partners or control), bool(partners), (), (), *named)
+    starts = [
+        _names(each for each in _references(sheet, side) if each.is_start or not sheet.implied)
+        for side in (case, control)
+    ]
+    if all(starts) and len({*found.samples, *starts[0], *starts[1]}) == len(found.samples) + sum(map(len, starts)):
+        found = replace(found, case_start=starts[0], control_start=starts[1])
+    return _checked(found)
+
+
+def _with_lines(case: str, control: str, of_case: Sample, of_control: Sample, with_line: bool) -> tuple[str, str]:
+    if with_line and of_control.cell_line not in ("", of_case.cell_line):
+        control = f"{of_control.cell_line}_{control}"
+    return f"{of_case.cell_line}_{case}".strip("_") if with_line else case, control
+
+
+def _over_all_times(sheet: SampleSheet, comparisons: list[Comparison], with_line: bool) -> list[Comparison]:
+    """Where two treatments are compared at several times, the mean of those comparisons."""
+    series: dict[tuple[object, ...], dict[float, Comparison]] = {}
+    for item in comparisons:
+        sides = [{sheet.named[name].arm for name in side} for side in (item.case, item.control)]
+        time, *others = {sheet.named[name].time for name in (*item.case, *item.control)}
+        if time and not others and len(sides[0]) == len(sides[1]) == 1:
+            lines = [sheet.named[side[0]].cell_line for side in (item.case, item.control)]
+            series.setdefault((*sides[0], *sides[1], *lines, item.case_start, item.control_start), {})[time] = item
+    found = []
+    for by_time in series.values():
+        if len(parts := list(by_time.values())) > 1:
+            case, control = (tuple(name for part in parts for name in getattr(part, side)) for side in ROLES[:2])
+            one, other = sheet.named[case[0]], sheet.named[control[0]]
+            labels = _with_lines(one.arm or "treatment", other.arm or "control", one, other, with_line)
+            times = tuple(sheet.named[name].time or 0.0 for name in (*case, *control))
+            starts = parts[0].case_start, parts[0].control_start
+            found.append(_checked(Comparison(case, control, all(p.paired for p in parts), *starts, *labels, times)))
+    return found
 
 
 def _named_apart(comparisons: list[Comparison]) -> list[Comparison]:
@@ -102,70 +240,11 @@ def _named_apart(comparisons: list[Comparison]) -> list[Comparison]:
     ]
 
 
-def _references(sheet: SampleSheet, group: Iterable[Sample]) -> list[Sample]:
-    return list(dict.fromkeys(reference for sample in group for reference in sheet.references(sample)))
-
-
-def _is_start(sheet: SampleSheet, group: list[Sample]) -> bool:
-    named = bool(START.fullmatch(group[0].condition))
-    return named or (not _references(sheet, group) and group[0] in _references(sheet, sheet.samples))
-
-
-def _of_line(samples: list[Sample], line: str, *, anywhere: bool = False) -> list[Sample]:
-    """Those of this cell line, or else of none. `anywhere` allows another line's, if there is only one."""
-    for wanted in (line, ""):
-        if found := [sample for sample in samples if sample.cell_line == wanted]:
-            return found
-    return samples if anywhere and len({sample.cell_line for sample in samples}) == 1 else []
-
-
-def _implied_controls(sheet: SampleSheet, group: list[Sample]) -> list[list[Sample]]:
-    """A group's references, and the untreated samples that start where it does."""
-    line, condition = group[0].cell_line, group[0].condition
-    references = _references(sheet, group)
-    if not references and _is_start(sheet, group):
-        return []
-    untreated, start = (
-        _of_line([sample for sample in sheet.samples if words.fullmatch(sample.condition)], line)
-        for words in (UNTREATED, START)
-    )
-    if UNTREATED.fullmatch(condition) or set(untreated) & set(references):
-        untreated = []
-    if references:
-        return [references, untreated if _references(sheet, untreated) else []]
-    if any(sample.reference for sample in sheet.samples):
-        return []
-    implied = untreated or start
-    return [implied] if len({sample.condition for sample in implied}) == 1 else []
-
-
-def _comparison(
-    sheet: SampleSheet, case: list[Sample], control: list[Sample], paired: bool | None, with_line: bool
-) -> Comparison:
-    partners = None if paired is False else _partners(sheet, case, control)
-    if paired and partners is None:
-        raise InputError(
-            f"{sheet.source}: --paired needs {some(_names(case))} and {some(_names(control))} to have the same "
-            "replicate labels, once each. Correct the labels, or leave out --paired."
-        )
-    labels = ["+".join(dict.fromkeys(sample.condition for sample in side)) for side in (case, control)]
-    labels = [label.strip("+") or plain for label, plain in zip(labels, ("treatment", "control"), strict=True)]
-    if with_line:
-        labels[0] = f"{case[0].cell_line}_{labels[0]}".strip("_")
-        if control[0].cell_line not in ("", case[0].cell_line):
-            labels[1] = f"{control[0].cell_line}_{labels[1]}"
-    found = Comparison(_names(case), _names(partners or control), bool(partners), (), (), *labels)
-    starts = [_names(_references(sheet, side)) for side in (case, control)]
-    if all(starts) and len({*found.samples, *starts[0], *starts[1]}) == len(found.samples) + sum(map(len, starts)):
-        found = replace(found, case_start=starts[0], control_start=starts[1])
-    return _checked(found)
-
-
-def _partners(sheet: SampleSheet, case: list[Sample], control: list[Sample]) -> list[Sample] | None:
+def _partners(sheet: SampleSheet, case: Group, control: Group) -> Group | None:
     """The control samples in the order of their partners, if replicate labels or references match one to one."""
 
     def origin(sample: Sample) -> tuple[str, ...]:
-        return _names(sheet.references(sample))
+        return _names(_references(sheet, [sample]))
 
     keys: tuple[Callable[[Sample], tuple[str, ...]], ...] = (
         lambda sample: (sample.replicate,),
@@ -191,4 +270,6 @@ def _checked(comparison: Comparison) -> Comparison:
         raise InputError(
             f"The sample {some(repeated)} is given twice, and would count as two replicates. Give it once."
         )
+    if len(comparison.samples) > MAX_SAMPLES:
+        raise InputError(f"{comparison.name} has {len(comparison.samples):,} samples. The limit is {MAX_SAMPLES:,}.")
     return comparison

@@ -1,95 +1,115 @@
-"""One contrast, from a table's values to estimates."""
+"""One contrast, from its reagents' fold changes to its genes."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal
 
 import numpy as np
+from scipy import special
 
-from torchdemeter.assays.counts.comparisons import Comparison
-from torchdemeter.assays.counts.table import Counts
-from torchdemeter.errors import InputError
-from torchdemeter.models.screenbeam import preparation
-from torchdemeter.models.screenbeam.estimates import ContrastEstimates
-from torchdemeter.models.screenbeam.learned import fit_learned_model
-from torchdemeter.models.screenbeam.noise import Arm, ReagentChanges, fold_changes
+from torchdemeter.library.reagent_labels import ReagentLabels
+from torchdemeter.models.genes.fitting import fit_genes
+from torchdemeter.models.genes.reagents import Reagents
+from torchdemeter.models.screenbeam.null_test import gene_z
+from torchdemeter.models.screenbeam.preparation import Prepared
 from torchdemeter.models.screenbeam.quadrature import fit_paper_model
+from torchdemeter.stats.fdr import benjamini_hochberg
 
-LOW_COUNT, MISSING = "too few reads", "missing values"
+LEAN_GENES = 10.0  # the weight of the prior that hits are as often enriched as depleted
 
 
 @dataclass(frozen=True, eq=False)
-class Prepared:
-    """A contrast's reagents after normalising and filtering."""
+class ContrastFit:
+    """Columns of the result's tables, with NaN for what has no estimate."""
 
-    reason: np.ndarray  # [all reagents]: why each is left out, or ""
-    control: np.ndarray  # [kept reagents, samples], in log2
-    case: np.ndarray
-    changes: ReagentChanges  # [kept reagents]
-    offsets: np.ndarray  # [samples]: the median log2 amount that normalising took from each
-
-    @property
-    def kept(self) -> np.ndarray:
-        return self.reason == ""
+    genes: dict[str, np.ndarray]  # [genes]
+    reagents: dict[str, np.ndarray]  # [reagents]
+    checks: dict[str, Any] = field(default_factory=dict)  # for the record
 
 
-def prepare(
-    table: Counts, comparison: Comparison, negative: np.ndarray, *, paper: bool, normalise: str, min_count: float
-) -> Prepared:
-    """Normalise the comparison's own samples, so that no other column of the table changes its result."""
-    column = {name: i for i, name in enumerate(table.samples)}
-    raw = table.values[[column[name] for name in comparison.samples]].T
-    counted = table.kind == "counts"
-    logs = _normalised(raw, negative, counted=counted, paper=paper, normalise=normalise)
-    sizes = [len(comparison.case), len(comparison.control), len(comparison.case_start)]
-    sides = [side for side in np.split(logs, np.cumsum(sizes), axis=1) if side.size]
-    paired = comparison.paired and not paper
-    whole = np.all(
-        [np.isfinite(side).any(1) for side in [*sides, *[sides[0] - sides[1] for _ in range(paired)]]], axis=0
-    )
-    reason = np.where(whole, "", MISSING).astype(object)
-    sides = [side[whole] for side in sides]
-    means = np.stack([np.nanmean(2**side, axis=1) for side in sides[:2]])
-    if counted:
-        reads = np.nanmedian(np.round(2 ** sides[1], 6), axis=1) if paper else means.max(0) - preparation.PSEUDOCOUNT
-        for start in sides[2:]:  # a reagent that one side began without has no fold change there
-            reads = np.minimum(reads, np.nanmean(2**start, axis=1) - preparation.PSEUDOCOUNT)
-        enough = reads >= min_count
-        reason[np.flatnonzero(whole)[~enough]] = LOW_COUNT
-        sides, means = [side[enough] for side in sides], means[:, enough]
-    if not len(sides[0]):
-        raise InputError(
-            f"{table.source}: no reagent has {f'{min_count:g} reads and ' if counted else ''}a value on both sides of "
-            f"{comparison.name}. Check the samples{', or lower --min-count' if counted else ''}."
-        )
-    abundance = np.log2(means.mean(0))
-    arms = [
-        Arm(sign, side, np.log2(np.nanmean(2**side, axis=1))) for sign, side in zip((1, -1, -1, 1), sides, strict=False)
-    ]
-    if paired:
-        arms[:2] = [Arm(1, sides[0] - sides[1], abundance)]
-    before = np.log2(np.where(raw > 0, raw, np.nan)) if counted else raw
-    after = np.log2((2**logs - preparation.PSEUDOCOUNT).clip(1e-12)) if counted and not paper else logs
-    offsets = np.ma.median(np.ma.masked_invalid(before - after), axis=0).filled(np.nan)
-    return Prepared(reason, sides[1], sides[0], fold_changes(arms, abundance, weighted=not paper), offsets)
+def fit_default(
+    prepared: Prepared,
+    labels: ReagentLabels,
+    sequences: np.ndarray | None,
+    kind: str,
+    zero: Literal["controls", "library"] | None,
+) -> ContrastFit:
+    kept, genes = prepared.kept, len(labels.genes)
+    value, noise, negative = prepared.changes.value[kept], prepared.changes.noise[kept], labels.negative[kept]
+    every = _kept_pairs(labels, kept)
+    pairs = every[labels.tested[every[:, 1]]]
+    reagent, gene = pairs.T
+    own_sequences = None if sequences is None or kind == "none" else sequences[kept]
+    reagents = Reagents(value, noise, pairs, genes, own_sequences, kind, negative, prepared.pool[kept])
+    found = fit_genes(reagents, zero=zero if negative.any() else None)
+    effect, by_sequence, null_variance = found.effect, found.by_sequence, found.null_sd**2
+    fold_change = value - found.zero.value
+    lean = np.nansum(effect * np.abs(effect)) / (np.nansum(effect**2) + LEAN_GENES * np.median(null_variance))
+    z = np.full(genes, np.nan)
+    if len(pairs):
+        z = gene_z(found.null_score[reagent], null_variance[reagent], gene, genes, lean)
+    plain, sizes = _means((fold_change - by_sequence)[every[:, 0]], every[:, 1], genes)
+    plain_se = np.sqrt(_means(null_variance[every[:, 0]], every[:, 1], genes)[0] / sizes.clip(1))
+    tested = np.isfinite(z)
+    by_gene = {
+        "effect": np.where(tested, effect, np.nan),
+        "sd": np.where(tested, found.sd, np.nan),
+        "z": z,
+        "p_value": _two_sided(z),
+        "fdr": np.where(tested, found.fdr, np.nan),
+        "unshrunk_effect": np.where(tested, found.unshrunk_effect, plain),
+        "unshrunk_se": np.where(tested, found.unshrunk_se, plain_se),
+        "fold_change": plain,
+    }
+    by_reagent = {
+        "effect": np.where(np.isin(np.arange(len(value)), reagent), found.on_target, np.nan),
+        "fold_change": fold_change,
+        "fold_change_sd": np.sqrt(noise),
+        "seed_effect": by_sequence * (np.nan if kind == "none" else 1),
+    }
+    checks = {"zero": asdict(found.zero) | {"chosen": zero is not None}, "null_sd": float(np.median(found.null_sd))}
+    return ContrastFit(by_gene, _spread(by_reagent, kept), checks | {"control_reagents": int(negative.sum())})
 
 
-def estimate(
-    prepared: Prepared, gene: np.ndarray, eightmers: np.ndarray | None, negative: np.ndarray, *, paper: bool
-) -> ContrastEstimates:
-    """The arrays are [kept reagents], and `gene` uses every code from 0 up."""
-    if paper:
-        return fit_paper_model(prepared.control, prepared.case, gene)
-    return fit_learned_model(prepared.changes, gene, eightmers, negative)
+def fit_paper(prepared: Prepared, labels: ReagentLabels) -> ContrastFit:
+    """Each reagent has one gene at most, and one without stands alone."""
+    kept, genes, roles = prepared.kept, len(labels.genes), prepared.design.roles
+    reagent, gene = _kept_pairs(labels, kept).T
+    own = genes + np.arange(kept.sum())
+    own[reagent] = gene
+    present, own = np.unique(own, return_inverse=True)
+    logs, value = prepared.logs[kept], prepared.changes.value[kept]
+    fit = fit_paper_model(logs[:, roles == "control"], logs[:, roles == "case"], own)
+    effect, sd, z, fdr = np.full((4, genes), np.nan)
+    named = present < genes
+    effect[present[named]], sd[present[named]], z[present[named]] = fit.effect[named], fit.sd[named], fit.z[named]
+    fdr[present[named]] = benjamini_hochberg(_two_sided(fit.z[named]))
+    by_gene = {"effect": effect, "sd": sd, "z": z, "p_value": _two_sided(z), "fdr": fdr}
+    by_gene |= {"unshrunk_effect": effect, "unshrunk_se": sd, "fold_change": _means(value[reagent], gene, genes)[0]}
+    by_reagent = {
+        "effect": np.where(named[own], fit.reagent_effect, np.nan),
+        "fold_change": value,
+        "fold_change_sd": np.sqrt(prepared.changes.noise[kept]),
+        "seed_effect": np.full(len(value), np.nan),
+    }
+    return ContrastFit(by_gene, _spread(by_reagent, kept))
 
 
-def _normalised(raw: np.ndarray, negative: np.ndarray, *, counted: bool, paper: bool, normalise: str) -> np.ndarray:
-    rows = {"median": np.ones_like(negative), "controls": negative}.get(normalise)
-    if not counted:
-        logs = raw if rows is None else raw - preparation.offsets(raw[rows])
-        if normalise == "total":
-            logs = raw - np.log2(preparation.size_factors(2**raw, None))
-    elif paper and rows is None:
-        logs = np.log2(preparation.paper_counts(raw, scale=normalise == "total"))
-    else:
-        scaled = raw if normalise == "none" else raw / preparation.size_factors(raw, rows)
-        logs = np.log2(preparation.paper_counts(scaled, scale=False) if paper else scaled + preparation.PSEUDOCOUNT)
-    return preparation.quantile_normalised(logs) if normalise == "quantile" else logs
+def _kept_pairs(labels: ReagentLabels, kept: np.ndarray) -> np.ndarray:
+    """[pairs, 2], with reagents numbered among the kept."""
+    reagent, gene = labels.targets[kept[labels.targets[:, 0]]].T
+    return np.column_stack([(np.cumsum(kept) - 1)[reagent], gene])
+
+
+def _means(values: np.ndarray, gene: np.ndarray, genes: int) -> tuple[np.ndarray, np.ndarray]:
+    sizes = np.bincount(gene, minlength=genes)
+    return np.bincount(gene, values, genes) / np.where(sizes > 0, sizes, np.nan), sizes
+
+
+def _two_sided(z: np.ndarray) -> np.ndarray:
+    return (2 * special.ndtr(-np.abs(z))).clip(np.finfo(float).tiny)
+
+
+def _spread(columns: dict[str, np.ndarray], kept: np.ndarray) -> dict[str, np.ndarray]:
+    every = np.full((len(columns), len(kept)), np.nan)
+    every[:, kept] = list(columns.values())
+    return dict(zip(columns, every, strict=True))

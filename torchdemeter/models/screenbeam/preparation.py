@@ -1,54 +1,93 @@
-"""From counts or intensities to normalised log2 values. Arrays are [reagents, samples], with NaN for missing."""
+"""One contrast, from a table's values to each reagent's fold change: pools, normalising and filtering."""
+
+from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
-from scipy import stats
 
-PAPER_TOTAL = 1e6
-PSEUDOCOUNT = 1.0
-FEWEST_RATIOS = 10
-
-
-def paper_counts(counts: np.ndarray, *, scale: bool) -> np.ndarray:
-    """ScreenBEAM's counts: scaled to one total and rounded, with 1 added everywhere whenever there is a zero."""
-    counts = counts + (counts == 0).any()
-    if not scale:
-        return counts
-    totals = _totals(counts)
-    scaled = np.round(counts * ((PAPER_TOTAL if totals.max() < PAPER_TOTAL else np.floor(totals.mean())) / totals))
-    return scaled + (scaled == 0).any()
+from torchdemeter.assays.counts.designs import ContrastDesign
+from torchdemeter.assays.counts.table import Counts
+from torchdemeter.errors import InputError
+from torchdemeter.models.screenbeam.noise import ReagentChanges, group_means, reagent_changes
+from torchdemeter.models.screenbeam.normalisation import PSEUDOCOUNT, normalised
+from torchdemeter.models.screenbeam.pools import find_pools, pool_shares
+from torchdemeter.results.contrasts import LOW_COUNT, MISSING
 
 
-def size_factors(counts: np.ndarray, rows: np.ndarray | None) -> np.ndarray:
-    """Each sample's depth over the geometric mean of all: by the median ratio in `rows`, or without them by totals.
+@dataclass(frozen=True, eq=False)
+class Prepared:
+    design: ContrastDesign  # with a baseline for each pool
+    reason: np.ndarray  # [reagents]: why each is left out, or ""
+    logs: np.ndarray  # [reagents, samples], in log2; NaN where a value is missing or not used
+    changes: ReagentChanges  # [reagents]
+    pool: np.ndarray  # [reagents]: the pool in which each is most abundant
+    offsets: np.ndarray  # [samples]: the median log2 amount that normalising took from each
 
-    Totals also serve when so few reagents are seen in every sample that their median means little.
+    @property
+    def kept(self) -> np.ndarray:
+        return self.reason == ""
+
+
+def prepare(
+    table: Counts, design: ContrastDesign, negative: np.ndarray, *, paper: bool, normalise: str, min_count: float
+) -> Prepared:
+    """Normalise the design's own samples, so that no other column of the table changes its result.
+
+    Each batch and pool is normalised and filtered by itself, since it may hold only part of the library.
     """
-    seen = counts[:0] if rows is None else counts[rows & (counts > 0).all(1)]
-    logs = offsets(np.log2(seen)) if len(seen) >= FEWEST_RATIOS else np.log2(_totals(counts))
-    return 2 ** (logs - logs.mean())
+    column = {name: i for i, name in enumerate(table.samples)}
+    raw, counted = table.values[[column[name] for name in design.samples]].T, table.kind == "counts"
+    pool = np.zeros(len(raw), int)
+    if not paper:
+        design, raw, pool = _in_pools(design, raw, counted)
+    logs, offsets, low = np.full(raw.shape, np.nan), np.full(raw.shape[1], np.nan), np.zeros(len(raw), bool)
+    for block in np.unique(design.blocks):
+        samples = np.flatnonzero(design.blocks == block)
+        rows = np.flatnonzero(np.isfinite(raw[:, samples]).any(1) | paper)
+        before = raw[np.ix_(rows, samples)]
+        after = normalised(before, negative[rows], counted=counted, paper=paper, normalise=normalise)
+        offsets[samples] = _taken(before, after, counted, paper)
+        if counted:
+            few = _reads(after, design.roles[samples], design.groups[samples], paper) < min_count
+            after[few], low[rows[few]] = np.nan, True
+        logs[np.ix_(rows, samples)] = after
+    changes = reagent_changes(logs, design, weighted=not paper)
+    reason = np.select([np.isfinite(changes.value), low], ["", LOW_COUNT], MISSING).astype(object)
+    if not (reason == "").any():
+        raise InputError(
+            f"{table.source}: no reagent has {f'{min_count:g} reads and ' if counted else ''}a value on both sides of "
+            f"{design.name}. Check the samples{', or lower --min-count' if counted else ''}."
+        )
+    return Prepared(design, reason, logs, changes, pool, offsets)
 
 
-def offsets(logs: np.ndarray) -> np.ndarray:
-    """Each sample's median distance from the reagents' means."""
-    logs = logs[np.isfinite(logs).any(1)]
-    return pd.DataFrame(logs - np.nanmean(logs, axis=1, keepdims=True)).median().fillna(0).to_numpy()
+def _in_pools(design: ContrastDesign, raw: np.ndarray, counted: bool) -> tuple[ContrastDesign, np.ndarray, np.ndarray]:
+    """If the samples are of several pools that each show the effect, blank every reagent outside its own."""
+    amounts = raw if counted else np.isfinite(raw)
+    pools = find_pools(amounts)
+    sides = [set(design.roles[pools == pool]) for pool in range(pools.max() + 1)]
+    if len(sides) == 1 or not all({"case", "control"} <= roles for roles in sides):
+        return design, raw, np.zeros(len(raw), int)
+    if (blocked := design.blocked_by(pools)) is None:
+        return design, raw, np.zeros(len(raw), int)
+    shares, names = pool_shares(amounts, pools), np.array(design.samples, object)
+    blocked = blocked.noting(pools=[names[pools == pool].tolist() for pool in range(len(sides))])
+    own = (shares > 0) | ~shares.any(1, keepdims=True)
+    return blocked, np.where(own[:, pools], raw, np.nan), shares.argmax(1)
 
 
-def quantile_normalised(values: np.ndarray) -> np.ndarray:
-    """Give every sample the samples' mean distribution. Ties share their mean rank."""
-    places = np.linspace(0, 1, len(values))
-    seen = [np.sort(column[np.isfinite(column)]) for column in values.T]
-    target = np.mean([np.interp(places, np.linspace(0, 1, len(column)), column) for column in seen], axis=0)
-    ranks = stats.rankdata(values, axis=0, nan_policy="omit") - 1
-    return np.interp(ranks / (np.isfinite(values).sum(0) - 1).clip(1), places, target)
+def _reads(logs: np.ndarray, roles: np.ndarray, groups: np.ndarray, paper: bool) -> np.ndarray:
+    """[reagents]: the normalised count that --min-count applies to. NaN where there is none to judge by."""
+    if paper:
+        control = np.ma.masked_invalid(np.round(2 ** logs[:, roles == "control"], 6))
+        return np.ma.median(control, axis=1).filled(np.nan)
+    means = group_means(2**logs, groups) - PSEUDOCOUNT
+    start = np.isin(roles[np.unique(groups, return_index=True)[1]], ("case_start", "control_start"))
+    reads = np.fmax.reduce(means[:, ~start], axis=1, initial=np.nan)
+    # A reagent that one side began without has no fold change there.
+    return np.fmin(reads, np.fmin.reduce(means[:, start], axis=1, initial=np.nan))
 
 
-def _totals(counts: np.ndarray) -> np.ndarray:
-    """Column sums, with a missing count filled in from its reagent's other samples."""
-    blank = np.isnan(counts)
-    if not blank.any():
-        return counts.sum(0)
-    depth = np.nanmean(counts, axis=0)
-    share = np.nansum(counts, axis=1) / (~blank @ depth).clip(1e-12)
-    return np.where(blank, share[:, None] * depth, counts).sum(0)
+def _taken(raw: np.ndarray, logs: np.ndarray, counted: bool, paper: bool) -> np.ndarray:
+    before = np.log2(np.where(raw > 0, raw, np.nan)) if counted else raw
+    after = np.log2((2**logs - PSEUDOCOUNT).clip(1e-12)) if counted and not paper else logs
+    return np.array([np.median(seen) if len(seen := gap[np.isfinite(gap)]) else np.nan for gap in (before - after).T])

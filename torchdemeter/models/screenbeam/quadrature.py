@@ -14,13 +14,21 @@ import torch
 from scipy import special
 from torch import Tensor
 
-from torchdemeter.models.screenbeam.estimates import ContrastEstimates
-
 REAGENT_SHAPE, REAGENT_RATE = 1.0, 0.02  # inverse-gamma priors of the variances
 NOISE_SHAPE, NOISE_RATE = 0.5, 0.01
 NODES, REACH = 23, 22.0  # along each axis; the reach is in posterior SDs, since the tails are heavy
 BLOCK_CELLS = 2**7
 SMALLEST_P = 1e-300
+
+
+@dataclass(frozen=True, eq=False)
+class PaperEstimates:
+    """Effects are case minus control, in log2."""
+
+    effect: np.ndarray  # [genes]
+    sd: np.ndarray  # [genes]
+    z: np.ndarray  # [genes]: standard normal for a gene without an effect
+    reagent_effect: np.ndarray  # [reagents]
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +40,7 @@ class Cells:
     sums: Tensor  # [6, cells]: of 1, c, t, cc, ct and tt, where c and t are a reagent's control and case means
 
 
-def fit_paper_model(control: np.ndarray, case: np.ndarray, gene: np.ndarray) -> ContrastEstimates:
+def fit_paper_model(control: np.ndarray, case: np.ndarray, gene: np.ndarray) -> PaperEstimates:
     """Fit log2 values [reagents, samples], with NaN for missing. `gene` [reagents] uses every code from 0 up.
 
     Every reagent needs a value in each group.
@@ -62,7 +70,7 @@ def fit_paper_model(control: np.ndarray, case: np.ndarray, gene: np.ndarray) -> 
     effect, sd, tail, gains = (torch.cat(part, dim=-1).numpy() for part in zip(*blocks, strict=True))
     tail = np.where(by_tail.numpy(), tail, special.stdtr(degrees.clip(1), -np.abs(effect / sd)))
     z = -np.sign(effect) * special.ndtri(tail.clip(SMALLEST_P, 0.5))
-    return ContrastEstimates(effect, sd, z, effect[gene] + (gains[:, cell] * [c**0, c, t]).sum(0))
+    return PaperEstimates(effect, sd, z, effect[gene] + (gains[:, cell] * [c**0, c, t]).sum(0))
 
 
 def _grid(reagents: Tensor, values: Tensor, within: Tensor, scatter: Tensor) -> tuple[Tensor, Tensor, Tensor]:

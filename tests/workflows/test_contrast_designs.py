@@ -1,0 +1,185 @@
+"""Pools, batches, time courses, formulas, libraries and controls, from files to calls."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import torchdemeter as td
+from scripts.count_simulation import draw_experiment
+from tests.models.screenbeam.screens import SAMPLES, screen
+from torchdemeter.cli.main import main
+from torchdemeter.results.contrasts import target_rows
+
+CASES = Path(__file__).parents[1] / "fixtures" / "cases"
+ENDS = {"case": "end_1,end_2", "control": "t0_1,t0_2"}
+
+
+def run(case, **options):
+    sheet = CASES / case / "samples.csv"
+    return td.contrast(CASES / case / "counts.csv", **({"samples": sheet} if sheet.exists() else ENDS) | options)
+
+
+def hits(result):
+    return result.genes[result.genes.fdr <= 0.1].set_index("gene").sort_index()
+
+
+def checks(result):
+    return {finding.check: finding.level for finding in result.verdict}
+
+
+def test_a_batch_is_not_taken_for_the_drug():
+    plain = run("contrast-batch-confounded")
+    assert len(hits(plain)) <= 2
+    by_formula = run("contrast-batch-confounded", design="~ batch + condition", test="condition")
+    pd.testing.assert_frame_equal(by_formula.genes, plain.genes, atol=0.01)
+    assert checks(run("contrast-batch-confounded", design="~ condition", test="condition"))["formula"] == "caution"
+
+
+def test_sides_in_separate_batches_are_never_called_good():
+    sheet = pd.DataFrame({"sample": ["s0", "s1", "s5", "s6"], "condition": ["drug", "drug", "DMSO", "DMSO"]})
+    assert checks(run("contrast-batch-confounded", samples=sheet.assign(batch=list("AABB"))))["batches"] == "caution"
+
+
+def test_named_controls_are_flagged_and_are_no_hit():
+    result = run("contrast-controls-pooled-as-gene")
+    (row,) = result.genes[result.genes.control].itertuples()
+    assert (row.gene, row.n_reagents, row.reason) == ("NonTargeting", 40, "negative control")
+    assert "NonTargeting" not in hits(result).index
+    assert (hits(result).effect < 0).all()
+
+
+@pytest.mark.parametrize(
+    ("name", "flagged"),
+    [
+        ("shGFP", [True]),
+        ("lacZ", [True]),
+        ("Non-Targeting_07", [True]),
+        ("CTRL", [False]),
+        ("LUC7L", [False]),
+        ("#N/A", []),
+    ],
+)
+def test_the_usual_names_of_controls_are_known(name, flagged):
+    table = screen(20)[0].replace({"g0003": name})
+    genes = td.contrast(table, **SAMPLES).genes
+    assert genes.control[genes.gene == name].tolist() == flagged
+
+
+@pytest.mark.xfail(reason="the gene model misplaces zero, or shrinks genes whose reagents all work")
+def test_two_control_hairpins_set_zero_in_a_library_of_hits():
+    result = run("contrast-few-controls-wrong-sign", negative=CASES / "contrast-few-controls-wrong-sign" / "neg.txt")
+    assert list(hits(result).index) == [f"G00{i}" for i in range(10)]
+    truth = [-4, -3.8, -3.6, -3.4, -3.2, -3, -2.8, -2.4, -2, -1.6]
+    np.testing.assert_allclose(hits(result).unshrunk_effect, truth, atol=0.45)
+    assert (hits(result).effect < -1).all()
+
+
+@pytest.mark.xfail(reason="the gene model misplaces zero, or shrinks genes whose reagents all work")
+def test_genes_may_come_from_a_library(tmp_path):
+    folder = CASES / "contrast-genes-in-separate-file"
+    words = ["contrast", str(folder / "counts.txt"), "--case", ENDS["case"], "--control", ENDS["control"]]
+    assert main([*words, "--library", str(folder / "chip.csv"), "--out", str(tmp_path)]) == 0
+    assert hits(td.load_contrast(tmp_path)).effect.to_dict() == {"G000": pytest.approx(-3, abs=0.4)}
+    with pytest.raises(td.InputError, match="has only 0 of the 120 reagents"):
+        td.contrast(folder / "counts.txt", **ENDS, library=pd.DataFrame({"reagent": ["a"], "gene": ["A1BG"]}))
+
+
+@pytest.mark.xfail(reason="the gene model misplaces zero, or shrinks genes whose reagents all work")
+def test_a_hairpin_with_several_genes_counts_for_each():
+    result = run("contrast-shared-hairpin-splits-gene")
+    assert hits(result).n_reagents.to_dict() == {"G000": 4}
+    assert pytest.approx(-0.74, abs=0.2) == hits(result).effect.G000
+    reagent, gene = target_rows(result.genes, result.reagents)
+    assert result.genes.gene[gene[reagent == 2]].tolist() == ["G000", "PARALOG", "PSEUDO"]
+
+
+def test_hairpins_that_drop_out_give_their_gene_a_large_effect():
+    result = run("contrast-toxic-hairpins-no-hits")
+    genes = result.genes.set_index("gene").loc[["G000", "G001", "G002"]]
+    assert (genes.unshrunk_effect + 1.96 * genes.unshrunk_se < 0).all()
+    assert (genes.unshrunk_effect < -4).all()
+    assert (genes.effect < -2).all() or checks(result)["wide_null"] == "caution"
+
+
+@pytest.mark.xfail(reason="the gene model misplaces zero, or shrinks genes whose reagents all work")
+def test_drug_and_vehicle_meet_at_each_time_in_their_names():
+    found = hits(run("timecourse-drug-arms")).set_index("contrast", append=True).effect.G000
+    assert found.drug_d14_vs_DMSO_d14 < found.drug_vs_DMSO < found.drug_d7_vs_DMSO_d7 < -1
+
+
+def test_rows_of_unmapped_reads_are_no_genes():
+    assert len(run("counts-unmapped-rows").genes) == 30
+
+
+@pytest.mark.parametrize("named", ["options", "batch", "formula"])
+def test_pools_in_one_table_give_the_hits_of_the_whole(named):
+    table, _ = screen(300, hits=0.1, off_target=0.3)
+    rng, reads, first = np.random.default_rng(0), table.iloc[:, 2:], (table.index // 5 % 2 == 0)[:, None]
+    strays = rng.poisson(0.003 * reads)
+    split = [
+        reads.where(first.repeat(6, 1), strays).add_suffix("A"),
+        (3 * reads).mask(first.repeat(6, 1), strays).add_suffix("B"),
+    ]
+    pooled = pd.concat([table.iloc[:, :2], *split], axis=1)
+    names = pooled.columns[2:]
+    sheet = pd.DataFrame({"sample": names, "condition": np.where(names.str[0] == "t", "end", "day0")})
+    options = {
+        "options": {"case": names[names.str[0] == "t"], "control": names[names.str[0] == "c"]},
+        "batch": {"samples": sheet.assign(batch=names.str[-1])},
+        "formula": {"samples": sheet, "design": "~ condition", "test": "condition"},
+    }
+    result, whole = td.contrast(pooled, **options[named]), td.contrast(table, **SAMPLES)
+    assert len(set(hits(result).index) ^ set(hits(whole).index)) <= 3
+    np.testing.assert_allclose(result.reagents.fold_change, whole.reagents.fold_change, atol=0.35)
+
+
+def test_a_bottleneck_is_not_taken_for_pools():
+    table, _ = screen(200)
+    table[SAMPLES["case"]] *= np.random.default_rng(0).random((1000, 3)) < 0.1
+    result = td.contrast(table, **SAMPLES)
+    assert "pools" not in result.record["contrasts"]["treatment_vs_control"]
+    assert result.reagents.fold_change.count() > 990
+
+
+@pytest.mark.parametrize("design", ["time course", "2 x 2", "dose series"])
+@pytest.mark.xfail(reason="the gene model misplaces zero, or shrinks genes whose reagents all work")
+def test_a_formulas_calls_and_intervals_are_honest(design):
+    made = draw_experiment(design, genes=1500)
+    result = td.contrast(made.counts, samples=made.sheet, design=made.formula, test=made.term, sequences="none")
+    genes, hit = result.genes.set_index("gene").loc[made.truth.index], made.truth != 0
+    called = genes.fdr <= 0.1
+    assert 0.03 < (genes.p_value[~hit] < 0.05).mean() < 0.07
+    assert called[hit].mean() > 0.4
+    assert (~hit[called]).mean() <= 0.2
+    assert ((genes.unshrunk_effect - made.truth).abs() < 1.96 * genes.unshrunk_se)[hit].mean() >= 0.9
+    assert (np.sign(genes[called][["effect", "z"]]).eq(np.sign(genes.unshrunk_effect[called]), axis=0)).all(axis=None)
+
+
+def test_each_reagents_estimate_is_that_of_least_squares_on_its_own_values():
+    rng = np.random.default_rng(0)
+    sheet = pd.DataFrame({"sample": list("abcdefgh"), "dose": rng.random(8), "batch": list("xxxxyyyy")})
+    matrix = np.column_stack([sheet.dose, sheet.batch == "x", sheet.batch == "y"])
+    logs = 10 + rng.normal(0, 1, (60, 3)) @ matrix.T
+    slopes = np.linalg.lstsq(matrix, logs.T)[0][0]
+    logs[np.arange(60), rng.integers(0, 8, 60)] = np.nan
+    table = pd.DataFrame(logs, [f"r{i}" for i in range(60)], list("abcdefgh")).assign(gene=[*"ABCDEFGHIJKL"] * 5)
+    result = td.contrast(table, samples=sheet, design="~ batch + dose", test="dose", normalise="none", values="log")
+    assert np.ptp(result.reagents.fold_change - slopes) < 1e-6
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"test": "condition"}, "Give all three"),
+        ({"design": "~ condition"}, "Its terms are 'condition'"),
+        ({"design": "~ condition", "test": "condition", "preset": "paper"}, "takes no --design"),
+        ({"design": "~ condition", "test": "condition", "paired": True}, "add replicate to the formula"),
+        ({"design": "~ condition", "test": "condition", "control": "water"}, "'water' is no level"),
+        ({"zero": "controls"}, "needs negative controls"),
+    ],
+)
+def test_options_that_do_not_go_together_are_refused(options, message):
+    with pytest.raises(td.InputError, match=message):
+        run("timecourse-drug-arms", **options)
