@@ -4,6 +4,7 @@ from itertools import count
 
 import pyro
 import torch
+from pyro import poutine
 from pyro.distributions import Delta, Normal, constraints
 from torch import Tensor
 
@@ -31,7 +32,7 @@ class Program:
 
     def model(self, block: Block, observed: bool = True) -> None:
         """Without `observed`, and under `Predictive`, the fold changes are drawn."""
-        model(self.module, block, observed=observed and pyro.get_mask() is not False)
+        model(self.module, block, observed=observed and poutine.get_mask() is not False)
 
     def guide(self, block: Block) -> None:
         module = self.module
