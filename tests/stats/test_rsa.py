@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from torchdemeter.stats.rsa import rsa
+from torchdemeter.stats.rsa import Rsa, rsa
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -27,3 +27,10 @@ def test_genes_with_very_many_reagents_and_heavy_ties(sizes):
         ranks = np.sort(stats.rankdata(scores, "max")[genes == gene])
         tails = stats.hypergeom.sf(np.arange(len(ranks)), len(genes), len(ranks), ranks)
         assert found == pytest.approx(np.log10(tails.min()), abs=1e-8)
+
+
+def test_a_librarys_rsa_orders_signed_scores_as_their_ranks_do():
+    rng = np.random.default_rng(0)
+    scores, genes = np.append(rng.normal(size=200).round(1), [0.0, -0.0, np.nan]), rng.integers(0, 20, 203)
+    np.testing.assert_allclose(Rsa(genes, 21)(scores), [*rsa(scores, genes), np.nan])
+    assert np.isnan(Rsa(genes, 21)(scores * np.nan)).all()

@@ -18,15 +18,13 @@ MOST_CODES = 10  # a column with more whole numbers than this is a quantity, and
 MAX_COLUMNS = 50  # beside the factor with the most levels
 LINEAGE_COLUMNS = ("lineage", "OncotreeLineage", "disease", "primary_disease", "tissue", "Site_Primary")
 _CCLE_NAME = re.compile(r"[A-Z0-9/-]+_([A-Z][A-Z0-9_]*)( \(ACH-\d{6}\))?")
+# One of these tells CCLE's names from others with an underscore, such as A549_DMSO.
 _COMMON_TISSUES = {
-    "BREAST",
-    "HAEMATOPOIETIC_AND_LYMPHOID_TISSUE",
-    "LARGE_INTESTINE",
-    "LUNG",
-    "OVARY",
-    "PANCREAS",
-    "SKIN",
-}
+    "AUTONOMIC_GANGLIA", "BILIARY_TRACT", "BONE", "BREAST", "CENTRAL_NERVOUS_SYSTEM", "CERVIX", "ENDOMETRIUM",
+    "HAEMATOPOIETIC_AND_LYMPHOID_TISSUE", "KIDNEY", "LARGE_INTESTINE", "LIVER", "LUNG", "OESOPHAGUS", "OVARY",
+    "PANCREAS", "PLEURA", "PROSTATE", "SKIN", "SOFT_TISSUE", "STOMACH", "THYROID", "UPPER_AERODIGESTIVE_TRACT",
+    "URINARY_TRACT",
+}  # fmt: skip
 
 
 @dataclass(frozen=True, eq=False)

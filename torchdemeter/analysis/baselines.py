@@ -17,9 +17,10 @@ def baselines(screens: Screens, lines: np.ndarray) -> dict[str, Matrix]:
         values = _z_scores(screens, line)[hairpins]
         by_rank[row] = rsa(values)
         measured = ~np.isnan(values)
-        values, owners = values[measured], genes[measured]
-        count = np.bincount(owners, minlength=len(library.genes))
-        np.divide(np.bincount(owners, values, len(count)), count, out=average[row], where=count > 0)
+        total, count = (
+            np.bincount(genes, part, len(library.genes)) for part in (np.where(measured, values, 0), measured)
+        )
+        np.divide(total, count, out=average[row], where=count > 0)
     return {
         name: Matrix("the screens", library.genes, library.symbols, screens.lines[lines], values.T)
         for name, values in (("gene_average", average), ("rsa", by_rank))
@@ -27,12 +28,14 @@ def baselines(screens: Screens, lines: np.ndarray) -> dict[str, Matrix]:
 
 
 def _z_scores(screens: Screens, line: int) -> np.ndarray:
-    total, count = np.zeros((2, len(screens.library.hairpins)))
+    found = []
     for batch in screens.batches:
         for row in np.flatnonzero(batch.lines == line):
             values = batch.values[np.array([row])][0].astype(np.float64)
-            measured = ~np.isnan(values)
-            values = values[measured]
-            total[batch.hairpins[measured]] += (values - values.mean()) / (values.std() or 1)
-            count[batch.hairpins[measured]] += 1
-    return total / np.where(count > 0, count, np.nan)
+            measured = values[~np.isnan(values)]
+            found.append(np.full(len(screens.library.hairpins), np.nan))
+            found[-1][batch.hairpins] = (values - measured.mean()) / (measured.std() or 1)
+    if len(found) == 1:
+        return found[0]
+    count = (~np.isnan(found)).sum(axis=0)
+    return np.nansum(found, axis=0) / np.where(count > 0, count, np.nan)

@@ -127,6 +127,8 @@ def measure(
 
 
 def _shared_genes(scores: Matrix, other: Matrix) -> tuple[np.ndarray, np.ndarray]:
+    if ((same := pd.Index(other.ids).get_indexer(scores.ids)) >= 0).all():
+        return np.arange(len(same)), same
     genes, theirs = scores.index.pairs(other.ids, other.symbols)
     # Where several genes answer to one, as a family's members do, one of the same id goes first.
     order = np.argsort(scores.ids[genes] != other.ids[theirs], kind="stable")

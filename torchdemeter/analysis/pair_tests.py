@@ -36,7 +36,7 @@ class Side:
         if not self.by_rank:
             return self.reported(slice(None))
         scores = normal_scores(self.values, self.sd, self.covariates)
-        return Profiles.of(even_lines(scores) if self.between_genes else scores)
+        return Profiles.of(even_lines(scores, self.covariates) if self.between_genes else scores)
 
     @cached_property
     def searched(self) -> Profiles:

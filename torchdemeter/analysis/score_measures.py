@@ -18,13 +18,17 @@ def separation(positive: np.ndarray, negative: np.ndarray) -> dict[str, float]:
     counts = {"n_positive": len(positive), "n_negative": len(negative)}
     if min(counts.values()) < 2:
         return counts | {"ssmd": np.nan, "nnmd": np.nan, "auc": np.nan}
-    centre = np.median(negative)
-    deviation = np.median(np.abs(negative - centre)) or np.nan
+    centre = _middle(negative)
+    deviation = _middle(np.sort(np.abs(negative - centre))) or np.nan
     return counts | {
         "ssmd": float(ssmd(positive, negative)),
-        "nnmd": float((np.median(positive) - centre) / deviation),
+        "nnmd": float((_middle(positive) - centre) / deviation),
         "auc": auc(positive, negative),
     }
+
+
+def _middle(ordered: np.ndarray) -> float:
+    return (ordered[len(ordered) // 2] + ordered[(len(ordered) - 1) // 2]) / 2
 
 
 def separation_by_line(scores: Matrix, controls: ControlGenes) -> pd.DataFrame:

@@ -35,15 +35,19 @@ def normal_scores(values: np.ndarray, sd: np.ndarray | None, covariates: Covaria
     return result
 
 
-def even_lines(scores: np.ndarray) -> np.ndarray:
+def even_lines(scores: np.ndarray, covariates: Covariates | None = None) -> np.ndarray:
     """Give each line of normal `scores` [genes, lines] the same spread over genes, in place.
 
     Where SDs are absent or rough, a noisy line is extreme in both genes of a pair, which inflates their correlation.
+    A line in a group of n keeps only 1 - 1/n of its variance after the group's mean is taken out, and is left so.
     """
     squares, counts = np.full((2, scores.shape[1]), float(_PRIOR_GENES))
     for genes in row_blocks(len(scores)):
         squares += np.fmax(np.square(scores[genes]), 0).sum(axis=0)
-        counts += np.count_nonzero(~np.isnan(scores[genes]), axis=0)
+        kept = 1.0 * ~np.isnan(scores[genes])
+        if covariates:
+            kept *= (1 - 1 / np.maximum(kept @ covariates.members, 1)) @ covariates.members.T
+        counts += kept.sum(axis=0)
     scores /= np.sqrt(squares / counts).astype(np.float32)
     return scores
 

@@ -5,6 +5,8 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import special
 
+_LOW = 2**32 - 1
+
 
 def rsa(scores: ArrayLike, genes: ArrayLike) -> pd.Series:
     """Each gene's log10 p-value, which is low when its reagents have low scores. Negate the scores for enrichment.
@@ -15,7 +17,8 @@ def rsa(scores: ArrayLike, genes: ArrayLike) -> pd.Series:
     """
     codes, names = pd.factorize(np.asarray(genes), sort=True)
     known = codes >= 0
-    return pd.Series(Rsa(codes[known], len(names))(np.asarray(scores, float)[known]), names).dropna()
+    ranks = pd.Series(np.asarray(scores, float)[known]).rank().to_numpy()
+    return pd.Series(Rsa(codes[known], len(names))(ranks), names).dropna()
 
 
 class Rsa:
@@ -26,46 +29,41 @@ class Rsa:
         self._log_factorial = special.gammaln(np.arange(1, len(owners) + 2))
 
     def __call__(self, scores: np.ndarray) -> np.ndarray:
-        """[genes], from `scores` [reagents]. NaN for a gene with no score."""
-        measured = np.flatnonzero(~np.isnan(scores))
-        result, total = np.full(self._genes, np.nan), len(measured)
-        if not total:
-            return result
-        order = measured[np.argsort(scores[measured])]
-        ends = np.flatnonzero(np.append(scores[order[1:]] != scores[order[:-1]], True)) + 1
-        bits = total.bit_length()
-        by_gene = np.sort(self._owners[order] << bits | np.repeat(ends, np.diff(ends, prepend=0)))
-        sizes = np.bincount(by_gene >> bits, minlength=self._genes)
-        genes = np.flatnonzero(sizes)
-        sizes = sizes[genes]
+        """[genes], from `scores` [reagents], compared in single precision. NaN for a gene with no score."""
+        measured = ~np.isnan(scores)
+        result, total = np.full(self._genes, np.nan), np.count_nonzero(measured)
+        # Sorting pairs packed into one integer is three times faster than an argsort.
+        bits = (scores[measured].astype(np.float32) + 0).view(np.int32).astype(np.int64)
+        by_score = np.sort((bits ^ (bits >> 63 & _LOW >> 1)) << 32 | self._owners[measured])
+        ends = np.append(np.flatnonzero(np.diff(by_score >> 32)) + 1, total)
+        by_gene = np.sort(by_score << 32 | np.repeat(ends, np.diff(ends, prepend=0)))
+        sizes, ranks = np.bincount(by_gene >> 32, minlength=self._genes), by_gene & _LOW
         starts = np.cumsum(sizes) - sizes
-        place = np.arange(1, total + 1) - np.repeat(starts, sizes)
-        tails = self._log_tails(by_gene & ((1 << bits) - 1), place, np.repeat(sizes, sizes), total)
-        result[genes] = np.minimum(np.minimum.reduceat(tails, starts), 0) / np.log(10)
+        for size in np.flatnonzero(np.bincount(sizes)[1:]) + 1:
+            genes = np.flatnonzero(sizes == size)
+            result[genes] = self._least_tail(ranks[starts[genes] + np.arange(size)[:, None]], total) / np.log(10)
         return result
 
-    def _log_tails(self, rank: np.ndarray, place: np.ndarray, size: np.ndarray, total: int) -> np.ndarray:
-        """The chance of `place` or more of `size` reagents in the first `rank`: the first term, times a series.
+    def _least_tail(self, ranks: np.ndarray, total: int) -> np.ndarray:
+        """[genes]: its logarithm, from the increasing `ranks` [reagents, genes] of genes of one size.
 
-        Each term is the one before it times a ratio, so the series is summed from its end by Horner's rule.
+        A tail is its first term times a series. Each term is the one before times a ratio, which is Horner's rule.
         """
-        last, factorial = np.minimum(size, rank), self._log_factorial
-        place = np.maximum(place, size - (total - rank))  # after a tie, the first terms can be impossible
-        first = (
-            factorial[rank] - factorial[place] - factorial[rank - place]
-            + factorial[total - rank] - factorial[size - place] - factorial[total - rank - size + place]
-            - factorial[total] + factorial[size] + factorial[total - size]
-        )  # fmt: skip
-        terms = last - place
-        order = np.argsort(-terms.astype(np.min_scalar_type(-int(terms.max()) - 1)), kind="stable")
-        rank, size, found = (1.0 * part[order] for part in (rank, size, last))
-        series, spare = np.ones(len(order)), total - rank - size
-        # A series that overflows is a tail near 1, which the caller caps.
-        for count in np.cumsum(np.bincount(terms)[:0:-1])[::-1]:  # the reagents that have a further term
-            k = found[:count]
-            ratio = (rank[:count] - k + 1) * (size[:count] - k + 1) / (k * (spare[:count] + k))
-            with np.errstate(over="ignore"):
-                series[:count] = 1 + series[:count] * ratio
-            k -= 1
-        first[order] += np.log(series)
-        return first
+        size, factorial = len(ranks), self._log_factorial
+        place, spare = np.arange(1, size + 1)[:, None], total - size - ranks
+        first = factorial[ranks] - factorial[ranks - place] + factorial[total - ranks]
+        first -= factorial[np.maximum(spare + place, 0)]
+        first += (
+            factorial[size] + factorial[total - size] - factorial[total] - factorial[place] - factorial[size - place]
+        )
+        series, above, below = np.ones(ranks.shape), ranks + 1.0, 1.0 * spare
+        with np.errstate(over="ignore", divide="ignore", invalid="ignore"):
+            for found in range(size, 1, -1):
+                part = series[: found - 1]
+                part *= np.maximum(above[: found - 1] - found, 0)
+                part /= (below[: found - 1] + found) * (found / (size - found + 1))
+                part += 1
+            first += np.log(series)
+        # A tail is 1 where ties leave too few places behind the rank, and nearly so where its series overflows.
+        first[spare + place <= 0] = 0
+        return np.minimum(first.min(axis=0), 0)

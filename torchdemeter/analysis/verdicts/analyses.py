@@ -18,7 +18,10 @@ def judge_tests(tests: list[pd.DataFrame], record: Mapping[str, Any]) -> Verdict
     """`tests` are tables with a test in each row."""
     if not tests:
         return Verdict([Finding("fact", "tests", "No gene was tested against features or groups.")])
-    return Verdict([*_lineage(tests, record), *_calibration(tests, record["settings"])])
+    verdict = Verdict([*_lineage(tests, record), *_calibration(tests, record["settings"])])
+    if verdict.level == "good":  # which says nothing of the screens behind the scores
+        verdict.headline = "No confounding by lineage was found."
+    return verdict
 
 
 def _lineage(tests: list[pd.DataFrame], record: Mapping[str, Any]) -> Iterator[Finding]:
