@@ -15,6 +15,8 @@ from torchdemeter.results.scaling import Scale, WeightedAverage
 from torchdemeter.stats.fdr import bayesian_fdr
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from torchdemeter.assays.screens.batches import Batch, Screens
     from torchdemeter.library.controls import Controls
 
@@ -51,9 +53,8 @@ def write_results(
         _write_matrices(file, (_reported(block, scale) for block in blocks))
         for number, batch in enumerate(screens.batches if measured else ()):
             _write_measured(file.create_group(f"measured/{number}"), batch)
-        if screens.cell_lines is not None and screens.cell_lines.size:
-            hdf5.write(file, "cell_lines/columns", screens.cell_lines.columns.to_numpy(object))
-            hdf5.write(file, "cell_lines/values", screens.cell_lines.to_numpy(object))
+        if screens.cell_lines is not None:
+            _write_cell_lines(file, screens.cell_lines)
         _attach_labels(file)
 
 
@@ -112,6 +113,13 @@ def _write_matrices(file: h5py.File, blocks: Iterable[dict[str, np.ndarray]]) ->
     hdf5.write(file, "genes/average_effect", average.value.astype(np.float32))
     hdf5.write(file, "genes/n_lines", n_lines)
     hdf5.write(file, "genes/n_dependent", n_dependent)
+
+
+def _write_cell_lines(file: h5py.File, table: "pd.DataFrame") -> None:
+    table = table.drop(columns=INDEX_NAMES["lines"], errors="ignore")  # the labels are that column
+    if table.size:
+        hdf5.write(file, "cell_lines/columns", table.columns.to_numpy(object))
+        hdf5.write(file, "cell_lines/values", table.to_numpy(object))
 
 
 def _attach_labels(file: h5py.File) -> None:

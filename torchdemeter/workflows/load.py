@@ -7,17 +7,15 @@ from functools import cached_property, partial
 from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Self
-
-import numpy as np
-import pandas as pd
+from typing import TYPE_CHECKING, Any, Self
 
 from torchdemeter.analysis.verdicts.findings import Verdict
 from torchdemeter.analysis.verdicts.fits import judge_fit
 from torchdemeter.assays.screens.batches import Screens
 from torchdemeter.errors import InputError
 from torchdemeter.io.outputs import Output
-from torchdemeter.io.records import Record, some
+from torchdemeter.io.records import Record
+from torchdemeter.io.tables import Source
 from torchdemeter.library.control_lists import GeneList
 from torchdemeter.models.demeter.presets import Settings
 from torchdemeter.results.locations import RESULTS_NAME, RUN_FILES
@@ -106,28 +104,30 @@ class Run(Results):
         self._as_built = state_digest(module)
         return module
 
-    def predict(self, lines: Sequence[str] | None = None, *, batch: str | None = None) -> pd.DataFrame:
-        """Return predicted fold changes, cell lines by hairpins, for one batch or averaged over a line's batches.
+    def predict(
+        self,
+        lines: Sequence[str] | None = None,
+        *,
+        batch: str | None = None,
+        hairpins: Source | None = None,
+        return_sd: bool = False,
+    ) -> Any:
+        """Predict log2 fold changes, cell lines by hairpins. A blank effect counts as that gene's or seed's mean.
 
-        A hairpin that is in none of those batches is NaN. A blank effect counts as that gene's or seed's mean.
+        Args:
+            lines: Cell lines of the run; by default, all.
+            batch: Predict this batch's screens. By default, the average over each line's batches.
+            hairpins: A targets table, whose hairpins need never have been screened. By default, the run's own, with
+                NaN where a line's batches lack them.
+            return_sd: Also return the SD of a new measurement about each prediction.
+
+        Returns:
+            A DataFrame of means, or with `return_sd` that and one of SDs.
         """
-        import torch
+        from torchdemeter.workflows.predict import Predictor
 
-        batches, screened = self.labels("batches"), ~np.isnan(self.array("screens/scale"))
-        if batch is not None:
-            if batch not in batches:
-                raise InputError(f"{self.path} has no batch {batch!r}. It has {some(batches)}.")
-            screened &= (batches == batch)[:, None]
-        rows = np.flatnonzero(screened.any(0)) if lines is None else self.line_indices(lines)
-        total, count = np.zeros((2, len(rows), len(self.labels("hairpins"))), np.float32)
-        for index, members in enumerate(screened[:, rows]):
-            if members.any():
-                place = np.ix_(members, self.model.design(index).hairpins.cpu().numpy())
-                with torch.no_grad():
-                    total[place] += self.model(rows[members].tolist(), index).cpu().numpy()
-                count[place] += 1
-        count[count == 0] = np.nan
-        return pd.DataFrame(total / count, self.labels("lines")[rows], self.labels("hairpins"), copy=False)
+        found = Predictor(self, self.model, hairpins)(lines, batch, sd=return_sd)
+        return tuple(found) if return_sd else found[0]
 
     def save(self, out: str | PathLike[str], *, overwrite: bool = False) -> None:
         """Copy the run to the folder `out`. Another run there is replaced only with `overwrite`.

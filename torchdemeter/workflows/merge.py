@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from torchdemeter import __version__
-from torchdemeter.assays.screens.line_table import read_line_table
+from torchdemeter.assays.cell_lines import read_line_table
 from torchdemeter.errors import InputError
 from torchdemeter.io.outputs import Output
 from torchdemeter.io.records import Record, some
@@ -52,7 +52,9 @@ def merge(
         _check_comparable(opened)
         _check_repeated_lines(opened)
         merger, record = Merger(opened), _joined_record(opened)
-        table = merger.cell_lines() if cell_lines is None else read_line_table(cell_lines, merger.lines, record)
+        table = merger.cell_lines()
+        if cell_lines is not None:
+            table = read_line_table(cell_lines, record).about(merger.lines, record)
         with output.writing() as staging:
             merger.write(staging / RESULTS_NAME, table, _whole_record(opened, record))
             write_hits(staging)

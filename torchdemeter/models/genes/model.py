@@ -109,9 +109,18 @@ class GeneModel(Terms):
     def residuals(self, data: Measurements) -> tuple[Tensor, Tensor, Tensor]:
         """Return what is left for genes and chance to explain, the variance of its Gaussian noise, and the size of
         chance. A reagent whose sequence is toxic is also less predictable."""
-        size = (-self.widening * self.by_sequence(data)).clamp(-1, 1).exp()
+        size = self._chance_size(self.by_sequence(data))
         unsure = data.seed_efficacy_variance * self.seed_effect**2
         return data.value - self.inert_mean(data) + size * self.chance.mean(), data.variance + unsure, size
+
+    def predict(self, strands: Strands | None, reagents: int) -> tuple[Tensor, Tensor]:
+        """[reagents]: the mean and variance of the true value of new, inert reagents."""
+        by_sequence = self.zero.new_zeros(reagents)
+        if strands and self.seeds and self.composition:
+            owner = torch.as_tensor(strands.reagent, device=self.zero.device)
+            by_strand = self.seeds.predict(strands)[0] + self.composition.predict(strands)
+            by_sequence.index_add_(0, owner, by_strand / torch.bincount(owner)[owner])
+        return self.zero.mean() + by_sequence, self._chance_size(by_sequence) ** 2 * self.chance.variance()
 
     def by_level(self) -> Tensor:
         """[genes, levels]: the likelihood of each gene's effect."""
@@ -144,6 +153,9 @@ class GeneModel(Terms):
         estimate = effects + reach @ (weight * left) / information
         scatter = reach.squared() @ (weight**2 * classes.variance() * data.exposure**2) / information**2
         return estimate[:genes], torch.stack([1 / information, scatter])[:, :genes]
+
+    def _chance_size(self, by_sequence: Tensor) -> Tensor:
+        return (-self.widening * by_sequence).clamp(-1, 1).exp()
 
     def _find_bulk(self, data: Measurements) -> None:
         pairs, weight = self.levels.pairs, 1 / (data.variance + 1)

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from torchdemeter.assays.cell_lines import read_line_table
 from torchdemeter.assays.screens.batches import Screens
-from torchdemeter.assays.screens.line_table import read_line_table
 from torchdemeter.assays.screens.reading import Inputs, read_controls, read_screens
 from torchdemeter.errors import InputError
 from torchdemeter.io.options import Count, NonNegative, Positive, Whole
@@ -123,7 +123,7 @@ def fit(
     controls, about_controls = read_controls(positive, negative, screens)
     record = Record(*(screens.record[part] + about_controls[part] for part in ("inputs", "notes")))
     if cell_lines is not None:
-        screens = replace(screens, cell_lines=read_line_table(cell_lines, screens.lines, record))
+        screens = replace(screens, cell_lines=read_line_table(cell_lines, record).about(screens.lines, record))
 
     # Importing torch takes seconds, so it waits until the input is known to be good.
     from torchdemeter.workflows.fit.job import Job

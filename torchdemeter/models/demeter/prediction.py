@@ -1,0 +1,107 @@
+"""The mean and variance of a fold change that was not measured, from a finished fit. All in log2 fold changes.
+
+Effects are taken to be independent of each other, as the fit's posterior has them.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from scipy import sparse
+
+from torchdemeter.library.reagents import Library
+from torchdemeter.library.strands import sense_strands
+from torchdemeter.models.genes.model import GeneModel, Measurements
+
+ROUNDS = 5  # of the regression on sequences
+
+
+@dataclass(frozen=True, eq=False)
+class Moments:
+    mean: np.ndarray
+    variance: np.ndarray
+
+    @classmethod
+    def over(cls, values: np.ndarray, weights: np.ndarray | None = None) -> "Moments":
+        """Of a draw from `values`."""
+        mean = np.average(values, weights=weights)
+        return cls(mean, np.average((values - mean) ** 2, weights=weights))
+
+    def __getitem__(self, rows: np.ndarray) -> "Moments":
+        return Moments(self.mean[rows], self.variance[rows])
+
+    def __add__(self, other: "Moments") -> "Moments":
+        return Moments(self.mean + other.mean, self.variance + other.variance)
+
+    def __mul__(self, other: "Moments | np.ndarray") -> "Moments":
+        if not isinstance(other, Moments):
+            return Moments(self.mean * other, self.variance * other**2)
+        variance = self.variance * (other.mean**2 + other.variance) + self.mean**2 * other.variance
+        return Moments(self.mean * other.mean, variance)
+
+    def summed(self, incidence: sparse.csr_array) -> "Moments":
+        """From [lines, effects] to [lines, hairpins]."""
+        return Moments(self.mean @ incidence.T, self.variance @ incidence.power(2).T)
+
+    def at(self, places: np.ndarray, otherwise: "Moments") -> "Moments":
+        """Entries along the last axis, and `otherwise` where a place is -1."""
+        parts = ((self.mean, otherwise.mean), (self.variance, otherwise.variance))
+        padded = ((np.insert(own, own.shape[-1], 0, axis=-1), other) for own, other in parts)
+        return Moments(*(np.where(places < 0, other, own[..., places]) for own, other in padded))
+
+
+@dataclass(frozen=True, eq=False)
+class Effects:
+    """The posterior of all genes' or all seeds' effects in some lines."""
+
+    in_lines: Moments  # [lines, effects]; NaN where a line has too few values
+    shared: Moments  # [effects]: the part that all lines share
+    spread: np.ndarray  # [effects]: the SD between lines
+
+    def deviations(self) -> Moments:
+        """[lines, effects]: from the shared part. A blank has its prior."""
+        own, blank = self.in_lines, np.isnan(self.in_lines.mean)
+        variance = np.maximum(own.variance - self.shared.variance, 0)
+        return Moments(np.where(blank, 0, own.mean - self.shared.mean), np.where(blank, self.spread**2, variance))
+
+
+@dataclass(frozen=True, eq=False)
+class Hairpins:
+    """What a fit says of the hairpins to predict. Its genes and seeds are theirs, and need not be the fit's."""
+
+    library: Library
+    screened: bool
+    gene_places: np.ndarray  # [genes of the library]: among the fit's, or -1
+    seed_places: np.ndarray
+    gene_efficacy: Moments  # [hairpins]
+    seed_efficacy: Moments
+    off_target: Moments  # [hairpins]: in the average line, with the shared part of the seeds' effects
+
+    def knockdown(self, genes: Effects, seeds: Effects, signal: np.ndarray) -> Moments:
+        """[lines, hairpins]: before a screen's scale and offsets. `signal` is [lines]."""
+        library, deviations = self.library, genes.deviations()
+        effects = deviations + Moments(genes.shared.mean, 0 * genes.shared.variance)
+        any_gene = Moments(effects.mean.mean(1)[:, None], (effects.mean.var(1) + effects.variance.mean(1))[:, None])
+        on_target = effects.at(self.gene_places, any_gene).summed(library.gene_incidence)
+        # A screened hairpin's average is measured, however uncertain its split into genes and the rest.
+        shared = genes.shared.at(self.gene_places, Moments.over(np.zeros(1))).summed(library.gene_incidence)
+        on_target += Moments(0 * shared.mean, shared.variance * (not self.screened))
+        any_seed = Moments(np.zeros(1), np.sum(seeds.spread**2) / max(len(seeds.spread), 1))
+        by_seeds = seeds.deviations().at(self.seed_places, any_seed).summed(library.seed_incidence)
+        return on_target * self.gene_efficacy * signal[:, None] + by_seeds * self.seed_efficacy + self.off_target
+
+
+@torch.no_grad()
+def off_target_by_sequence(screened: Library, off_target: np.ndarray, sequences: np.ndarray) -> Moments:
+    """[sequences]: the gene model's regression on sequences and its chance term, fitted to `off_target` [screened]."""
+    origin, unit = np.median(off_target), off_target.std() or 1.0
+    value = torch.as_tensor((off_target - origin) / unit, dtype=torch.float32)
+    data = Measurements(value, torch.full_like(value, 0.01))
+    targets, groups = torch.as_tensor(screened.targets.T), torch.zeros(len(value), dtype=torch.long)
+    model = GeneModel(targets, len(screened.genes), sense_strands(screened.sequences, screened.sequence_kind), groups)
+    model.inert.fill_(1)  # their effects have been taken out
+    model.start(data)
+    for _ in range(ROUNDS):
+        model.update(data)
+    mean, variance = model.predict(sense_strands(sequences, screened.sequence_kind), len(sequences))
+    return Moments(origin + unit * mean.numpy(), unit**2 * variance.numpy())
