@@ -12,9 +12,9 @@ from torchdemeter.errors import InputError
 from torchdemeter.io.streams import open_unpacked
 
 MAX_BYTES = 1 << 40
-MAX_READ_BASES = 250_000  # dnaio needs two reads, with their qualities, in a block
+MAX_READ_BASES = 500_000  # dnaio needs two reads, with their qualities, in a block
 EXPANSION_ALLOWANCE = 64 << 20
-BLOCK_BYTES = 1 << 20
+BLOCK_BYTES = 2 << 20
 
 
 def read_fastq(path: Path) -> Iterator[pa.Array]:

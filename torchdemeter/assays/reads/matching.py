@@ -20,6 +20,7 @@ KEPT_UNMAPPED = 20_000
 _ENOUGH_REAGENTS = 200  # to be sure of the layout
 _LEARNING_READS = 5_000
 _RETRIES = 8  # after so many blocks in a row, only every such block is learned from
+_BLOCKS_AT_ONCE = 64
 _POOR_FLANKS = 3  # mismatches
 _SHOWN_BASES = 150
 
@@ -36,6 +37,7 @@ class Tally:
     unmapped: Counter[tuple[int, str]] = field(default_factory=Counter)  # the commonest; lower bounds in a large file
     layouts: list[Layout] = field(default_factory=lambda: [Layout(), Layout()])  # by strand
     barcode_places: list[BarcodePlace | None] = field(default_factory=lambda: [None, None])  # likewise
+    _waiting: list[tuple[np.ndarray, pa.Array]] = field(default_factory=list)  # unmapped reads, after their samples
 
     def add(self, reads: pa.Array, samples: np.ndarray, reagents: np.ndarray, inexact: np.ndarray) -> None:
         known = samples != NO_SAMPLE
@@ -44,8 +46,22 @@ class Tally:
             total += np.bincount(samples[known & chosen], minlength=len(total))
         np.add.at(self.counts.ravel(), (samples * self.counts.shape[1] + reagents)[known & (reagents >= 0)], 1)
         left = np.flatnonzero(known & (reagents == UNMAPPED))
-        shown = pc.utf8_slice_codeunits(reads.take(left), 0, _SHOWN_BASES).to_numpy(zero_copy_only=False)
-        self.unmapped.update(zip(samples[left].tolist(), shown, strict=True))
+        self._waiting.append((samples[left], reads.take(left)))
+        if len(self._waiting) == _BLOCKS_AT_ONCE:
+            self.count_unmapped()
+
+    def count_unmapped(self) -> None:
+        """Take in the reads that are waiting. Only the commonest of them become Python objects."""
+        if not self._waiting:
+            return
+        samples, reads = zip(*self._waiting, strict=True)
+        coded = pc.utf8_slice_codeunits(pa.concat_arrays(reads), 0, _SHOWN_BASES).dictionary_encode()
+        keys, seen = np.unique(np.concatenate(samples) << 32 | coded.indices.to_numpy(), return_counts=True)
+        commonest = np.argsort(-seen, kind="stable")[:KEPT_UNMAPPED]
+        shown = coded.dictionary.take(keys[commonest] & 0xFFFFFFFF).to_pylist()
+        pairs = zip((keys[commonest] >> 32).tolist(), shown, strict=True)
+        self.unmapped.update(dict(zip(pairs, seen[commonest].tolist(), strict=True)))
+        self._waiting.clear()
         if len(self.unmapped) > 10 * KEPT_UNMAPPED:
             self.unmapped = Counter(dict(self.unmapped.most_common(KEPT_UNMAPPED)))
 
@@ -93,6 +109,7 @@ class Matcher:
             else:
                 samples = np.zeros(len(reads), np.int64)
             tally.add(reads, samples, assigned.reagents, inexact)
+        tally.count_unmapped()
         return tally
 
     def _assign(self, text: Text, layouts: list[Layout]) -> tuple[_Assigned, np.ndarray]:

@@ -35,7 +35,7 @@ UNMAPPED_READS = TableFormat(
     (
         Column("sample", "text", "The sample."),
         Column("read", "text", "Up to its first 150 bases."),
-        Column("count", "integer", "How often it was seen; a lower bound past 200,000 different reads."),
+        Column("count", "integer", "How often it was seen; a lower bound past 20,000 different reads."),
     ),
 )
 
