@@ -30,6 +30,7 @@ SHAPES = {
     "empty column with the best name": ("sequence,Bases,id,gene,Symbol", ",{seq},{id},NA,{gene}"),
     "antisense first": ("siRNA ID,Antisense Sequence,Sense Strand,Gene Symbol", "{id},{anti},{seq},{gene}"),
     "both strands, no header": ("", "{id},{gene},{seq},{anti}"),
+    "a second sequence": ("id,gene,Sequence 2,Sequence", "{id},{gene},ACACACACACACACACACAC,{seq}"),
     "ids named barcode": ("Gene,Barcode,Sequence", "{gene},{id},{seq}"),
     "R's row numbers": ('"","V1","V2","gene"', '"{n}","{id}","{seq}","{gene}"'),
     "R's short header": ("id\tseq\tgene", "{n}\t{id}\t{seq}\t{gene}"),

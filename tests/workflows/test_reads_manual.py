@@ -27,6 +27,7 @@ MEANT = [
     {name: (f"pool{name[-1]}", name[:4], f"pDNA_{name[-1]}") for name in ("HT29_A", "MCF7_A", "HT29_B")},
     {"HT29": ("", "HT29", "pDNA_may"), "MCF7": ("", "MCF7", "pDNA_june")},
     {"HeLa_1": ("", "HeLa", "pDNA"), "HeLa_2": ("", "HeLa", "pDNA")},
+    {f"A549_{i}": ("", "A549", "pDNA") for i in "12"},
     {
         "MCF7_t2_1": ("", "MCF7", "MCF7_t0_1"),
         "MCF7_t2_2": ("", "MCF7", "mean day 0"),
@@ -47,7 +48,7 @@ def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-@pytest.mark.parametrize(("sheet", "meant"), list(zip(blocks("reads.md", "csv"), MEANT, strict=True)), ids=range(7))
+@pytest.mark.parametrize(("sheet", "meant"), list(zip(blocks("reads.md", "csv"), MEANT, strict=True)), ids=range(8))
 def test_worked_sheet_makes_the_comparisons_that_the_page_describes(sheet, meant):
     Path("samples.csv").write_text(sheet)
     counts = counts_for(sheet).set_index(["sequence", "gene"])

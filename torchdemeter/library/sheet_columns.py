@@ -112,6 +112,8 @@ def _sequence_columns(
         return [i for i in hinted if i in examples and "seq" in word(table.names[i])][:1]
     best = min(bases, key=rank)
     stems = [re.sub(r"\d+", "", word(name)) for name in table.names]
+    if stems[best] and stems[best] == word(table.names[best]):  # it has no number
+        return [best]
     numbered = [i for i in bases if stems[i] == stems[best]]
     return [best] if any(_same_reagents(table, *pair) for pair in combinations(numbered, 2)) else numbered
 
