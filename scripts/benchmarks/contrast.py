@@ -1,6 +1,7 @@
-"""`contrast` and what reads its results. The large size is 100,000 reagents, 20,000 genes and 6 samples."""
+"""`contrast` and what reads its results. The large size is 100,000 reagents, 20,000 genes and 6 or 36 samples."""
 
 from collections.abc import Iterator
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -28,6 +29,13 @@ def cases(folder: Path, size: Size) -> Iterator[Case]:
     for name, options in jobs.items():
         words = ["contrast counts.csv --out hits --overwrite", *(f"--{key} {value}" for key, value in options.items())]
         yield Case(f"contrast: {reagents}, {name}", " ".join(words), f"td.contrast('counts.csv', **{options!r})")
+    options = {"samples": "course.csv", "design": "~ batch + condition * time", "test": "condition:time"}
+    words = "contrast course_counts.csv --out course --overwrite --samples course.csv --test condition:time --design"
+    yield Case(
+        f"contrast: {reagents}, 36 samples, a formula",
+        f"{words} batch+condition*time",
+        f"td.contrast('course_counts.csv', **{options!r})",
+    )
     yield Case(f"load_contrast: {reagents}", python="td.load_contrast('hits')")
 
 
@@ -45,3 +53,12 @@ def _write_inputs(folder: Path, genes: int) -> None:
     conditions = ["day0", "vehicle", "vehicle", "drug", "drug", "drug"]
     sheet = pd.DataFrame({"sample": counts.columns, "condition": conditions, "reference": "day0"})
     write_csv(folder / "samples.csv", sheet, index=False)
+    course = pd.DataFrame(
+        product("AB", ("DMSO", "drug"), (7, 14, 21), "123"), columns=["batch", "condition", "time", "rep"]
+    )
+    exposure = (course.condition == "drug") * course.time / 21
+    means = counts[["control_1"]].to_numpy() * 2 ** rng.normal(np.outer(changes, exposure), 0.4)
+    course.insert(0, "sample", [f"s{number}" for number in course.index])
+    reads = pd.DataFrame(rng.poisson(means), columns=course["sample"])
+    write_csv(folder / "course_counts.csv", labels.join(reads).rename(index="sh{}".format).rename_axis("reagent"))
+    write_csv(folder / "course.csv", course, index=False)
