@@ -135,6 +135,7 @@ def test_batches_are_adjusted_for_unless_they_are_the_comparison():
     ):
         text = f"sample,condition,batch {rows}"
         design = next(iter(compared(text).values())).design(sheet_of(text))
+        assert design.about.get("unmatched") == (["c"] if key == "adjusted_for" else None)
         assert (design.record()[key], multipliers(design)) == (["batch"], expected)
 
 
@@ -174,6 +175,7 @@ def test_the_baseline_can_be_named():
         (CROSSED, "reads ~ genotype", "genotype", "is not a formula"),
         (CROSSED, "~ (genotype + treatment) ** 99", "genotype", "is not a formula"),
         (CROSSED, "~ exp(genotype)", "genotype", "exp is not one of the functions"),
+        ("sample,dose a,1 b,2 c,#DIV/0!", "~ dose", "dose", "row 3: the dose '#DIV/0!' is not a number"),
         (DOSES, "~ log(dose)", "log(dose)", r"row 1: log\(dose\) is no number for '0'"),
         ("sample,condition,batch a,drug,x b,DMSO,y", "~ batch + condition", "condition", "cannot be told from"),
         ("sample,condition,age a,drug, b,DMSO,3", "~ age + condition", "condition", "row 1: 'a' has no age"),

@@ -85,7 +85,7 @@ SAMPLE_SHEET = _SheetFormat(
     ),
 )
 DESCRIBING = ("cell_line", "batch", "replicate", "condition", "reference")
-_NOT_GIVEN = ("NA", "N/A", "#N/A")  # as R and spreadsheets write a blank
+_NOT_GIVEN = ("NA", "N/A", "#N/A", "n/a", "NaN")  # as R, pandas and spreadsheets write a blank
 _NO_LINE = ("-", "none", "plasmid", "pdna")
 _NO_REFERENCE = ("-", "none")  # unless a sample or a condition has that name
 # Further columns whose values are never replicates of each other, by their `word`.

@@ -127,6 +127,8 @@ def contrast(
         made = gene_table(labels, prepared.reason, fit.genes), reagents, by_sample
         parts.append([part.assign(contrast=each.name) for part in made])
         described[each.name] = prepared.design.record() | {"degrees_of_freedom": prepared.changes.degrees} | fit.checks
+        unmatched = each.about.get("unmatched", ())
+        record.note(f"Samples with nothing to compare in their own batch add nothing to {each.name}.", unmatched)
         for reason, left_out in reagents[~prepared.kept].groupby("reason").reagent:
             record.note(f"Reagents with {reason} are left out of {each.name}.", left_out)
     pooled = [name for name, about in described.items() if "pools" in about]

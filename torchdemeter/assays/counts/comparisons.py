@@ -55,7 +55,12 @@ class Comparison:
         if len(set(batches)) < 2:
             return design
         if adjusted := design.blocked_by(coded(batches)):
-            return adjusted.noting(adjusted_for=["batch"])
+            alone = [
+                name
+                for name, batch in zip(self.samples, adjusted.blocks, strict=True)
+                if len(set(roles[adjusted.blocks == batch])) == 1
+            ]
+            return adjusted.noting(adjusted_for=["batch"], unmatched=alone)
         return design.noting(confounded_with=["batch"]) if len(set(batches) - {""}) > 1 else design
 
 

@@ -147,6 +147,17 @@ def _variable(place: str, found: re.Match[str], sheet: SampleSheet, baselines: S
         # What has not begun has no time, and what is untreated has no dose.
         if not cell and not sample.is_start and not (sample.is_untreated and column not in (*_LABELS, "time")):
             raise InputError(f"{sample.place}: {sample.name!r} has no {column}, which {place} uses. Fill it in.")
+    if (
+        not function
+        and not numeric
+        and column not in _LABELS
+        and np.isfinite(numbers[np.array(cells) != ""]).mean() > 0.5
+    ):
+        row = int(np.argmin(np.isfinite(numbers)))
+        raise InputError(
+            f"{sheet.samples[row].place}: the {column} {cells[row]!r} is not a number, as most are. Correct it, or "
+            f"write C({name}) in the formula to take them all as levels."
+        )
     amounts = numeric and column not in _LABELS
     if function == "C" or not (function or amounts):
         if column != "replicate":  # a shared start counts as the first replicate's
