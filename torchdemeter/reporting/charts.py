@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
 Chart: TypeAlias = dict[str, Any]
@@ -12,6 +13,7 @@ Trace: TypeAlias = dict[str, Any]
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 BLUE, ORANGE, RED, GREEN, GREY, INK = "#0072b2", "#e69f00", "#d55e00", "#009e73", "#a9b1ba", "#1f2933"
+COLOURS = (BLUE, ORANGE, GREEN, RED, "#cc79a7", "#56b4e9", INK)
 MOST_TICKS = 40
 _LONGEST_TICK = 24
 
@@ -57,8 +59,9 @@ def cloud(name: str, x: ArrayLike, y: ArrayLike, labels: ArrayLike, colour: str)
     if len(kept) > 2000:
         cells = np.floor(90 * (points[kept] - points[kept].min(0)) / np.ptp(points[kept], axis=0).clip(1e-12))
         kept = kept[np.sort(np.unique(cells @ [128, 1], return_index=True)[1])]
-    trace = dots(name, points[kept, 0], points[kept, 1], np.asarray(labels)[kept], colour, size=5)
-    return trace | {"hovertemplate": "%{text}: %{x:.3g}, %{y:.3g}<extra></extra>"}
+    names = np.asarray(labels, object)[kept]
+    trace = dots(name, points[kept, 0], points[kept, 1], names, colour, size=5)
+    return trace | {"customdata": names, "hovertemplate": "%{text}: %{x:.3g}, %{y:.3g}<extra></extra>"}
 
 
 def curve(name: str, x: ArrayLike, y: ArrayLike, colour: str, **line: Any) -> Trace:
@@ -96,23 +99,34 @@ def named_ticks(labels: Iterable[object]) -> dict[str, Any]:
     return {"tickvals": list(range(len(names))), "ticktext": short, "range": [-0.6, len(names) - 0.4]}
 
 
-def split(reagents: Iterable[object], parts: dict[str, ArrayLike]) -> Chart:
-    """Stacked bars of the `on_target`, `seed` and `other` parts of each reagent's fold change."""
-    names = literal(reagents)
-    styles = {"on_target": ("On-target", BLUE), "seed": ("Seed", ORANGE), "other": ("Other", GREY)}
-    bars = [
-        {
-            "type": "bar",
-            "orientation": "h",
-            "name": name,
-            "meta": key,
-            "x": np.asarray(parts[key]),
-            "y": names,
-            "marker": {"color": colour},
-            "hovertemplate": f"{name}: %{{x:.2f}}<extra></extra>",
-        }
-        for key, (name, colour) in styles.items()
-    ]
-    rows = {"type": "category", "autorange": "reversed", "ticksuffix": " ", "tickfont": {"size": 11}}
-    layout = {"barmode": "relative", "height": 125 + 24 * len(names), "shapes": [guide("x", 0)]}
-    return chart("log2 fold change", "", bars, yaxis=rows, **layout)
+def names_at(labels: Iterable[object], places: np.ndarray, span: np.ndarray) -> list[dict[str, Any]]:
+    """`annotations` above `places` [labels, 2], for those that have room in a chart of this `span`. The first wins."""
+    room, taken, names = span / [12, 22], np.empty((0, 2)), []
+    for name, place in zip(literal(str(label)[:_LONGEST_TICK] for label in labels), places, strict=True):
+        if (np.abs(place - taken) > room).any(1).all():
+            taken = np.vstack([taken, place])
+            style = {"showarrow": False, "yshift": 12, "font": {"size": 11}}
+            names.append({"x": place[0], "y": place[1], "text": name, **style})
+    return names
+
+
+def opens(section: str, key: str, view: str = "") -> dict[str, Any]:
+    """A chart's `meta`: on the page, a click on a point chooses the row whose `key` is the point's `customdata`."""
+    return {"opens": {"explorer": section, "key": key, "view": view}}
+
+
+def from_columns(trace: Trace, where: dict[str, Any] | None = None, **columns: str) -> Trace:
+    """A trace that `filled` gives the named columns, of the rows that have the values `where`."""
+    return trace | {"meta": {"columns": columns, "where": where or {}}}
+
+
+def filled(empty: Chart, rows: pd.DataFrame) -> Chart:
+    """A chart of traces `from_columns`, with their data. The page does the same for the row that its reader chooses."""
+    traces = []
+    for trace in empty["data"]:
+        columns = {name: rows[key] for name, key in trace["meta"]["columns"].items()}
+        traces.append(
+            trace | {name: own.to_numpy() if own.dtype.kind == "f" else literal(own) for name, own in columns.items()}
+        )
+    layout = empty["layout"]
+    return {"data": traces, "layout": layout | {"height": layout["height"] + layout["meta"]["row_height"] * len(rows)}}

@@ -1,16 +1,15 @@
-"""What a report holds, whichever command it is for."""
+"""What a report holds, whichever command it is for. The scripts in assets/ read these classes as JSON."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-import numpy as np
 import pandas as pd
 
 from torchdemeter.analysis.verdicts.findings import Verdict
 from torchdemeter.reporting.charts import Chart
 
-MOST_VALUES = 2_500_000  # in the views of one page
+MOST_BYTES = 10_000_000  # of the tables that can be cut short, so that a page can be mailed
 
 
 @dataclass(frozen=True)
@@ -24,35 +23,90 @@ class Panel:
 
 
 @dataclass(frozen=True)
-class Field:
-    """A column of a table. A number has `digits` decimals, or with "p" two significant digits."""
+class Gallery:
+    """A section of figures."""
 
-    key: str
+    id: str
     title: str
-    digits: int | Literal["p"] | None = None
-
-
-Columns = dict[str, np.ndarray | pd.Series]
+    panels: Sequence[Panel]
+    advice: str = ""  # for whoever runs the analysis
 
 
 @dataclass(frozen=True)
-class Explorer:
-    """The searchable table, and the reagents of the chosen row.
+class Field:
+    """A column as shown. A number has `digits` decimals; "p" is a rate, to two significant digits, and "%" a share."""
 
-    A view is one cell line's or contrast's columns, which add to the `shared` ones. Those of reagents are as long
-    as each other, and have each one's `reagent`, its `row` of the table, and the parts that `charts.split` takes.
+    key: str
+    title: str
+    digits: int | Literal["p", "%"] | None = None
+    about: str = ""
+    searched: bool = False
+
+
+@dataclass(frozen=True)
+class Listing:
+    """How one of the page's tables is shown."""
+
+    table: str
+    fields: Sequence[Field]  # the first has the names that can be copied
+    saved: Sequence[str]  # the columns of a download
+    order: Sequence[str] = ()  # until the reader sorts; "-key" sorts downwards
+    identity: Sequence[str] = ()  # the columns that tell rows apart, if a row can be chosen
+    fdr: str = ""  # the column that the filter tests
+    last: str = ""  # a flag that, until the reader sorts, puts its rows at the end
+
+
+@dataclass(frozen=True)
+class View:
+    """An entry in an explorer's menu: the rows of its `listing`th listing that have the values `where`."""
+
+    name: str
+    listing: int = 0
+    where: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Fallback:
+    """What a part shows when it has no rows: those that have the values `where` instead."""
+
+    title: str
+    note: str
+    where: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Part:
+    """The rows of another table that `match` the chosen row. Texts may name its columns, as `{gene}`.
+
+    If the listing has an identity, a row is chosen here too, for the next parts to match.
     """
 
     title: str
     caption: str
-    fields: Sequence[Field]
-    order: str  # the key that sorts it at first; rows are left in their order by ""
-    shared: Columns
-    views: dict[str, Columns]
-    reagent_caption: str = ""
-    reagent_fields: Sequence[Field] = ()
-    row_notes: Sequence[Field] = ()
-    doubt: str = ""  # the key of a text that, until the reader sorts, puts its row last
+    listing: Listing
+    match: Sequence[str]
+    chart: Chart | None = None  # as `charts.filled` takes it
+    total: str = ""  # the chosen row's column that says how many rows to expect
+    if_fewer: str = ""  # `{shown}` is how many there are
+    fallback: Fallback | None = None
+
+
+@dataclass(frozen=True)
+class Explorer:
+    """A section with a table that can be searched, and `parts` that show more about its chosen row."""
+
+    id: str
+    title: str
+    caption: str
+    listings: Sequence[Listing]
+    views: Sequence[View]
+    parts: Sequence[Part] = ()
+    lead: str = ""
+    fdr: float | None = None  # the filter's first value
+    filtered: bool = False  # whether it starts switched on
+    reagents: str = ""  # a table with `reagent` and `gene`, by which a reagent's name finds its gene
+    left_out: str = ""  # what the page is too small for
+    advice: str = ""  # for whoever runs the analysis
 
 
 @dataclass(frozen=True)
@@ -60,9 +114,33 @@ class Page:
     title: str
     subtitle: str
     verdict: Verdict
-    panels: list[Panel]
-    explorer: Explorer
+    sections: Sequence[Explorer | Gallery]
+    tables: dict[str, pd.DataFrame]
     methods: str
     references: list[str]
     record: dict[str, Any]  # with the version, settings, inputs and notes
-    tables: dict[str, pd.DataFrame] = field(default_factory=dict)
+
+
+def in_use(fields: Iterable[Field], table: pd.DataFrame) -> list[Field]:
+    """Those of `fields` for which `table` has a value."""
+
+    def has_value(column: pd.Series) -> bool:
+        return (column if column.dtype == bool else column.notna() & (column != "")).any()
+
+    return [own for own in fields if own.key in table and has_value(table[own.key])]
+
+
+def listing_of(name: str, table: pd.DataFrame, fields: Sequence[Field], **options: Any) -> Listing:
+    """A listing of the first of `fields` and the others in use. Unless told otherwise, it saves what it shows."""
+    shown = [fields[0], *in_use(fields[1:], table)]
+    return Listing(name, shown, **{"saved": [own.key for own in shown]} | options)
+
+
+def table_section(name: str, title: str, caption: str, table: pd.DataFrame, fields: Sequence[Field]) -> Explorer:
+    """A section that is one table, in its own order."""
+    return Explorer(name, title, caption, [listing_of(name, table, fields)], [View(title)])
+
+
+def panels(*candidates: tuple[str, str, Chart | bool]) -> list[Panel]:
+    """A panel for each title, caption and chart, unless the chart is false."""
+    return [Panel(title, caption, {title: chart}) for title, caption, chart in candidates if isinstance(chart, dict)]

@@ -1,19 +1,27 @@
 """The report of a fit, a contrast or an arrayed screen."""
 
+import json
 from collections.abc import Sequence
+from contextlib import ExitStack
+from datetime import date
 from os import PathLike
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import h5py
 
+from torchdemeter.analysis.verdicts.contrasts import judge_contrasts
+from torchdemeter.analysis.verdicts.findings import Verdict
+from torchdemeter.analysis.verdicts.fits import judge_fit
+from torchdemeter.analysis.verdicts.plates import judge_plates
 from torchdemeter.errors import InputError
 from torchdemeter.io.hdf5 import damage_reported, open_any
 from torchdemeter.io.outputs import Output
-from torchdemeter.io.words import one_or_many
+from torchdemeter.io.words import counted, listed, one_or_many
 from torchdemeter.reporting import figures
 from torchdemeter.reporting.contrasts import contents as of_contrasts
 from torchdemeter.reporting.fits import contents as of_fits
+from torchdemeter.reporting.page import Page
 from torchdemeter.reporting.plates import contents as of_plates
 from torchdemeter.reporting.rendering import render
 from torchdemeter.results import contrasts, plate_hits
@@ -26,6 +34,7 @@ from torchdemeter.workflows.options import command
 __all__ = ["figures", "report", "save_with_report"]
 
 Reported: TypeAlias = Results | Contrasts | PlateHits
+_MEASUREMENTS = ("fold_changes", "counts", "plate list", "values")  # roles of inputs
 _FILES = (RESULTS_NAME, contrasts.HDF5_NAME, plate_hits.HDF5_NAME)
 
 
@@ -35,6 +44,8 @@ def report(
     *,
     out: str | PathLike[str] | None = None,
     only: str | Sequence[str] = (),
+    genes: str | Sequence[str] = (),
+    title: str | None = None,
     overwrite: bool = False,
 ) -> Path:
     """Write the HTML report of a fit, a contrast or plates.
@@ -42,30 +53,35 @@ def report(
     Args:
         results: The folder that `fit`, `contrast` or `plates` wrote, or its HDF5 file.
         only: The cell lines, contrasts or plate samples to show in detail. By default, all of them if they fit.
-        out: A file ending in .html, or a folder for report.html. By default, the folder of `results`.
+        genes: Genes of a fit to show in every cell line, with their hairpins, however large the run.
+        title: The screen's name, for the page and what is saved from it. By default, that of its input files.
+        out: A file ending in .html, or a folder for report.html; or one ending in .json, for the verdict alone. By
+            default, the folder of `results`.
         overwrite: Replace a different file at `out`.
 
     Returns:
         The path of the report, which is one file and works offline.
     """
-    names = one_or_many(only)
-    if isinstance(results, Reported):
-        if out is None:
+    with ExitStack() as stack:
+        source = results.path if isinstance(results, Results) else None
+        if not isinstance(results, Reported):
+            source = _find(Path(results))
+            out = source.parent / REPORT_NAME if out is None else out
+            if isinstance(results := _load(source), Results):
+                stack.enter_context(results)
+        elif out is None:
             raise InputError("A report of results in memory needs `out`, such as out='report.html'.")
-        text = _text(results, names)
-    else:
-        source = _find(Path(results))
-        out = source.parent / REPORT_NAME if out is None else out
-        loaded = _load(source)
-        try:
-            text = _text(loaded, names)
-        finally:
-            if isinstance(loaded, Results):
-                loaded.close()
-    path = Path(out) if Path(out).suffix.lower() in (".html", ".htm") else Path(out) / REPORT_NAME
-    if not (path.is_file() and path.read_bytes() == text):
+        path = Path(out) if Path(out).suffix.lower() in (".html", ".htm", ".json") else Path(out) / REPORT_NAME
+        if path.suffix.lower() == ".json":
+            text = json.dumps(_verdict(results).to_dict(), indent=2) + "\n"
+        else:
+            page = _page(results, one_or_many(only), listed(genes))
+            day = date.fromtimestamp(source.stat().st_mtime) if source and source.exists() else date.today()
+            text = render(page, title or _name(results.record) or page.title, day)
+    data = text.encode(errors="replace")  # a file's name need not be valid Unicode
+    if not (path.is_file() and path.read_bytes() == data):
         with Output.of_file(path, overwrite=overwrite).writing() as staging:
-            (staging / path.name).write_bytes(text)
+            (staging / path.name).write_bytes(data)
     return path
 
 
@@ -77,12 +93,28 @@ def save_with_report(results: Contrasts | PlateHits, output: Output, **options: 
         report(results, out=staging / REPORT_NAME)
 
 
-def _text(results: Reported, only: list[str]) -> bytes:
+def _page(results: Reported, only: list[str], genes: list[str]) -> Page:
     if isinstance(results, Results):
-        page = of_fits.page(results, only)
-    else:
-        page = of_contrasts.page(results, only) if isinstance(results, Contrasts) else of_plates.page(results, only)
-    return render(page).encode(errors="replace")  # a file's name need not be valid Unicode
+        return of_fits.page(results, only, genes)
+    if genes:
+        raise InputError("--genes is for the report of a fit. This one always has every gene.")
+    return of_contrasts.page(results, only) if isinstance(results, Contrasts) else of_plates.page(results, only)
+
+
+def _verdict(results: Reported) -> Verdict:
+    if isinstance(results, Results):
+        return judge_fit(results)
+    return judge_contrasts(results) if isinstance(results, Contrasts) else judge_plates(results)
+
+
+def _name(record: dict[str, Any]) -> str:
+    """The first file of measurements, with its folder, which often says more. A DataFrame has no name."""
+    paths = [Path(source["name"]) for source in record["inputs"] if source["role"] in _MEASUREMENTS]
+    paths = [path for path in paths if path.suffix]
+    if not paths:
+        return ""
+    more = f" and {counted(len(paths) - 1, 'more file')}" * (len(paths) > 1)
+    return "/".join(filter(None, [paths[0].parent.name.strip("."), paths[0].name])) + more
 
 
 def _find(path: Path) -> Path:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from torchdemeter.analysis.verdicts.findings import Finding, Level, Verdict, faults
+from torchdemeter.analysis.verdicts.samples import judge_samples
 from torchdemeter.io.words import counted, some_of
 from torchdemeter.results.contrasts import Contrasts
 
@@ -23,11 +24,12 @@ def judge_contrasts(result: Contrasts) -> Verdict:
     genes, reagents, samples = (
         dict(list(table.groupby("contrast", sort=False))) for table in (result.genes, result.reagents, result.samples)
     )
-    return Verdict(
+    of_contrasts = (
         replace(finding, contrast=name if len(designs) > 1 else "")
         for name, design in designs.items()
         for finding in _of_contrast(genes[name], reagents[name], samples[name], design)
     )
+    return Verdict([*of_contrasts, *judge_samples(result.record, agreement=False)])
 
 
 def _of_contrast(

@@ -58,6 +58,10 @@ class Verdict:
         troubles = (finding for finding in self if finding.level not in ("good", "fact"))
         return [f"Verdict: {self.headline}", *(f"  {finding.level}: {finding}" for finding in troubles)]
 
+    def about(self, check: str) -> str:
+        """The sentences of one check, a line each."""
+        return "\n".join(finding.sentence() for finding in self if finding.check == check)
+
     def to_dict(self) -> dict[str, Any]:
         """What `json.dumps` takes."""
         return {"level": self.level, "headline": self.headline, "findings": [asdict(finding) for finding in self]}

@@ -4,8 +4,10 @@ import numpy as np
 import pandas as pd
 
 from torchdemeter.analysis.verdicts.findings import Finding, Level, Verdict, faults
+from torchdemeter.analysis.verdicts.samples import judge_samples
 from torchdemeter.assays.screens.signs import SIGN_NOTE
 from torchdemeter.io.words import counted, some_of
+from torchdemeter.results.layout import HIT_FDR
 from torchdemeter.results.reader import Results
 from torchdemeter.stats.separation import ssmd
 
@@ -48,7 +50,8 @@ def screen_table(run: Results) -> pd.DataFrame:
 def judge_fit(run: Results, by_line: pd.Series | None = None) -> Verdict:
     """`by_line` is the `separation`, for a caller who has it already."""
     by_line = separation(run) if by_line is None else by_line
-    return Verdict([*_of_sign(run), *_of_controls(run, by_line), *_of_screens(run), _of_training(run), *_of_genes(run)])
+    of_data = [*_of_sign(run), *_of_controls(run, by_line), *judge_samples(run.record), *_of_screens(run)]
+    return Verdict([*of_data, _of_training(run), *_of_genes(run), _of_hits(run)])
 
 
 def _of_sign(run: Results) -> list[Finding]:
@@ -129,3 +132,17 @@ def _of_genes(run: Results) -> list[Finding]:
     causes = some_of(f"{count:,} with {reason}" for reason, count in reasons.items())
     text = f"{reasons.sum():,} of {counted(len(run.genes), 'gene')} are flagged as poorly measured: {causes}."
     return [Finding(level, "filtered_genes", text)]
+
+
+def _of_hits(run: Results) -> Finding:
+    by_gene, by_line = [], np.zeros(len(run.lines), int)
+    for block in run.column_blocks("dependency_fdr"):
+        called = block.to_numpy() <= HIT_FDR
+        by_gene.append(called.sum(1))
+        by_line += called.sum(0)
+    genes = f"{np.count_nonzero(np.concatenate(by_gene)):,} of {counted(len(run.genes), 'gene')}"
+    text = f"At an FDR of {HIT_FDR:g}, {genes} are hits."
+    if len(by_line) > 1:
+        where = f"{genes}, in {np.count_nonzero(by_line):,} of {len(by_line):,} cell lines"
+        text = f"At an FDR of {HIT_FDR:g} there are {counted(by_line.sum(), 'hit')}: {where}."
+    return Finding("fact", "hits", text)

@@ -12,10 +12,11 @@ CLEAR_SSMD, FAINT_SSMD = 3.0, 1.0
 FAINT_AGREEMENT = 0.2  # correlation of two samples
 MANY_MISSING = 0.1
 FEWEST_PAIRS = 20
+# check: the problem in a table, and in a sentence
 PLATE_FAULTS = {
-    "control_gaps": "The gap between the controls is under half the usual",
-    "edges": "The edge differs from the middle by more than the reagents' SD",
-    "lost_wells": "Over a tenth of the wells are flagged or blank",
+    "control_gaps": ("weak controls", "The gap between the controls is under half the usual"),
+    "edges": ("edge effect", "The edge differs from the middle by more than the reagents' SD"),
+    "lost_wells": ("wells lost", "Over a tenth of the wells are flagged or blank"),
 }
 
 
@@ -75,7 +76,7 @@ def _of_plates(result: PlateHits) -> list[Finding]:
     if result.plate_quality.empty:
         return []
     table, found = plate_table(result), []
-    for check, text in PLATE_FAULTS.items():
+    for check, (_, text) in PLATE_FAULTS.items():
         bad = table[table[check] > 1].sort_values(check, ascending=False, kind="stable")
         names = "plate " + bad["plate"] + " of sample " + bad["sample"]
         found += faults("caution", check, f"{text} on {len(bad):,} of {counted(len(table), 'plate')}.", names)

@@ -8,6 +8,7 @@ from torchdemeter.errors import InputError
 from torchdemeter.io.records import some
 from torchdemeter.reporting import charts
 from torchdemeter.reporting.charts import BLUE, GREY, RED, Chart, chart, cloud, dots, guide, histogram
+from torchdemeter.reporting.evidence import reagent_bars
 from torchdemeter.results.contrasts import Contrasts
 
 _NAMED = 8  # hits on each side of a volcano
@@ -28,11 +29,10 @@ def rows(result: Contrasts, table: pd.DataFrame, contrast: str | None) -> pd.Dat
     return table[table["contrast"] == (contrast or known[0])]
 
 
-def parts(reagents: pd.DataFrame) -> dict[str, np.ndarray]:
-    """Each reagent's measured fold change, in three parts that add up to it."""
-    on_target, seed = reagents["effect"].to_numpy(), reagents["seed_effect"].to_numpy()
-    other = reagents["fold_change"].to_numpy() - on_target - np.nan_to_num(seed)
-    return {"on_target": on_target, "seed": seed, "other": other}
+def evidence(reagents: pd.DataFrame) -> pd.DataFrame:
+    """Rows of the reagents' table, under the names that `reagent_bars` takes."""
+    names = {"fold_change": "measured", "fold_change_sd": "sd", "effect": "on_target", "seed_effect": "seed"}
+    return reagents.rename(columns=names)
 
 
 def volcano(result: Contrasts, contrast: str | None = None, *, fdr: float = FDR) -> Chart:
@@ -49,9 +49,12 @@ def volcano(result: Contrasts, contrast: str | None = None, *, fdr: float = FDR)
         cloud(f"{name} ({len(group):,})", group["effect"], group["height"], group["gene"], colour)
         for name, group, colour in groups
     ]
+    named, axes = genes[hit].groupby(down[hit]).head(_NAMED), ["effect", "height"]
+    span = genes[axes].max() - genes[axes].min()
     layout = {
         "shapes": [guide("x", 0), *[guide("y", float(genes["height"][hit].min()))] * bool(hit.any())],
-        "annotations": _names(genes[hit].groupby(down[hit]).head(_NAMED), genes),
+        "annotations": charts.names_at(named["gene"], named[axes].to_numpy(), span.to_numpy()),
+        "meta": charts.opens("hits", "gene", contrast or ""),
     }
     return chart("Effect (log2, case minus control)", "-log10 p", points, height=460, showlegend=True, **layout)
 
@@ -75,22 +78,8 @@ def replicates(result: Contrasts, contrast: str | None = None) -> Chart:
 
 
 def reagents(result: Contrasts, gene: str, contrast: str | None = None) -> Chart:
-    """A gene's reagents, with each one's fold change split into on-target, seed and other effects."""
+    """What a gene's reagents measured, beside their fitted on-target and seed parts."""
     table = rows(result, result.reagents, contrast)
     if (own := table[table["gene"] == str(gene)]).empty:
         raise InputError(f"There is no gene {gene!r}. The genes are named like {some(result.genes['gene'][:3])}.")
-    return charts.split(own["reagent"], dict(parts(own)))
-
-
-def _names(hits: pd.DataFrame, genes: pd.DataFrame) -> list[dict[str, object]]:
-    """Labels for those of `hits` that have room for one."""
-    room = np.array([np.ptp(genes["effect"]) / 12, genes["height"].max() / 22]) if len(hits) else None
-    places: list[np.ndarray] = []
-    labels = []
-    for name, place in zip(charts.literal(hits["gene"].str[:20]), hits[["effect", "height"]].to_numpy(), strict=True):
-        if all((np.abs(place - other) > room).any() for other in places):
-            places.append(place)
-            labels.append(
-                {"x": place[0], "y": place[1], "text": name, "showarrow": False, "yshift": 11, "font": {"size": 11}}
-            )
-    return labels
+    return charts.filled(reagent_bars(evidence(own)), evidence(own))

@@ -2,42 +2,42 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import pandas as pd
 
-from torchdemeter.analysis.verdicts.contrasts import judge_contrasts
+from torchdemeter.analysis.verdicts.contrasts import FDR, judge_contrasts
+from torchdemeter.analysis.verdicts.findings import Verdict
 from torchdemeter.io.words import counted, some_of
-from torchdemeter.reporting import citations
+from torchdemeter.reporting import citations, evidence
 from torchdemeter.reporting.contrasts import charts
-from torchdemeter.reporting.page import MOST_VALUES, Columns, Explorer, Field, Page, Panel
+from torchdemeter.reporting.page import MOST_BYTES, Explorer, Field, Gallery, Page, Panel, Part, View, listing_of
+from torchdemeter.reporting.samples import sample_sections
 from torchdemeter.results.contrasts import Contrasts
 
-_FIELDS = (
-    Field("gene", "Gene"),
-    Field("effect", "Effect", 2),
-    Field("sd", "SD", 2),
-    Field("z", "z", 2),
-    Field("p_value", "p", "p"),
-    Field("fdr", "FDR", "p"),
+_GENE_BYTES, _REAGENT_BYTES = 70, 12  # what a row takes in the page, at most, as measured
+_GENES = (
+    Field("gene", "Gene", searched=True),
+    Field("effect", "Effect", 2, "The log2 fold change of the gene's average reagent. Negative is depletion."),
+    Field("sd", "SD", 2, "The uncertainty of the effect."),
+    Field("unshrunk_effect", "Unshrunk", 2, "The effect from the gene's own reagents alone."),
+    Field("p_value", "p", "p", "How often a gene without an effect would look at least this strong."),
+    Field("fdr", "FDR", "p", "The expected share of false hits among the genes that are at least this sure."),
     Field("n_reagents", "Reagents", 0),
+    Field("control", "Control"),
     Field("reason", "Not tested"),
 )
-_REAGENT_FIELDS = (
+_REAGENTS = (
     Field("reagent", "Reagent"),
-    Field("fold_change", "Fold change", 2),
-    Field("fold_change_sd", "Its SD", 2),
-    Field("on_target", "On-target", 2),
-    Field("seed", "Seed", 2),
-    Field("other", "Other", 2),
-    Field("left_out", "Left out"),
+    evidence.MEASURED,
+    Field("sd", "Its SD", 2, "The noise in the measured change."),
+    evidence.ON_TARGET,
+    evidence.SEED,
+    Field("reason", "Left out"),
 )
-_PANELS = (
-    (
-        charts.volcano,
-        "Volcano plot",
-        f"Coloured genes pass an FDR of {charts.FDR:g}. Point at one for its name. Overlapping points are thinned.",
-    ),
-    (charts.p_values, "p-values", "These should be flat, apart from a peak of hits at the left."),
+_VOLCANO = f"Coloured genes pass an FDR of {FDR:g}. Click one to see its reagents. Overlapping points are thinned."
+_CHECKS = (
     (charts.replicates, "Replicates", "A sample that disagrees with its replicates has a low weight."),
+    (charts.p_values, "p-values", "These should be flat, apart from a peak of hits at the left."),
 )
 _NORMALISATIONS = {
     "median": "Samples were normalised by their median ratio",
@@ -50,39 +50,56 @@ _NORMALISATIONS = {
 
 def page(result: Contrasts, only: Sequence[str]) -> Page:
     """The verdict covers every contrast. The figures and the table have `only`, or else as many as fit."""
-    designs = result.record["contrasts"]
+    designs, verdict = result.record["contrasts"], judge_contrasts(result)
     charts.check_names(result, list(only))
-    genes, reagents = (dict(list(table.groupby("contrast", sort=False))) for table in (result.genes, result.reagents))
-    sizes = [len(table) // len(designs) for table in (result.genes, result.reagents)]
-    each = sizes[0] * len(_FIELDS) + sizes[1] * len(_REAGENT_FIELDS)
-    names = list(only) or list(designs)[: max(MOST_VALUES // each, 1)]
-    caption = "Effects are case minus control, in log2. Click a heading to sort, and a gene to see its reagents."
-    if len(names) < len(designs):
-        caption += f" {len(names)} of {len(designs)} contrasts are here; choose others with torchdemeter report --only."
-    views = {name: _view(genes[name], reagents[name]) for name in names}
-    about_reagents = (
-        "Each reagent's measured fold change, in parts. A hit is convincing when several reagents show it on target. "
-        "Other is noise and unexplained off-target effect."
-    )
+    n_genes, n_reagents = (len(table) // len(designs) for table in (result.genes, result.reagents))
+    each = n_genes * _GENE_BYTES + n_reagents * _REAGENT_BYTES
+    names = list(only) or list(designs)[: max(MOST_BYTES // each, 1)]
+    genes, reagents = (table[table["contrast"].isin(names)] for table in (result.genes, result.reagents))
+    reagents = charts.evidence(reagents).round(2)
+    reagents = reagents.astype(dict.fromkeys(reagents.select_dtypes(float), np.float32))
+    volcano = Panel("Volcano plot", _VOLCANO, {name: charts.volcano(result, name) for name in names}, wide=True)
+    checks = [Panel(title, text, {name: draw(result, name) for name in names}) for draw, title, text in _CHECKS]
+    of_samples, tables = sample_sections(result.record)
     return Page(
         title="Hits between conditions",
-        subtitle=f"{some_of(designs, 3)}: {counted(sizes[0], 'gene')}, {counted(sizes[1], 'reagent')}",
-        verdict=judge_contrasts(result),
-        panels=[
-            Panel(title, text, {name: draw(result, name) for name in names}, wide=draw is charts.volcano)
-            for draw, title, text in _PANELS
+        subtitle=f"{some_of(designs, 3)}; {counted(n_genes, 'gene')}, {counted(n_reagents, 'reagent')}",
+        verdict=verdict,
+        sections=[
+            _hits_section(genes, reagents, verdict, names, [name for name in designs if name not in names]),
+            Gallery("overview", "All genes", [volcano]),
+            Gallery("quality", "Did it work?", checks),
+            *of_samples,
         ],
-        explorer=Explorer("Genes", caption, _FIELDS, "z", {}, views, about_reagents, _REAGENT_FIELDS),
+        tables=tables | {"genes": genes, "reagents": reagents},
         methods=_methods(result),
         references=[citations.SCREENBEAM],
         record=result.record,
     )
 
 
-def _view(genes: pd.DataFrame, reagents: pd.DataFrame) -> Columns:
-    row = pd.Index(genes["gene"]).get_indexer(reagents["gene"])
-    of_reagents = {**reagents[["reagent", "fold_change", "fold_change_sd"]], "left_out": reagents["reason"], "row": row}
-    return {field.key: genes[field.key] for field in _FIELDS} | of_reagents | charts.parts(reagents)
+def _hits_section(
+    genes: pd.DataFrame, reagents: pd.DataFrame, verdict: Verdict, names: list[str], absent: list[str]
+) -> Explorer:
+    options = {"saved": list(genes), "identity": ["gene"], "fdr": "fdr"}
+    together = [_GENES[0], Field("contrast", "Contrast", searched=True), *_GENES[1:]]
+    views = [View(name, 0, {"contrast": name}) for name in names] + [View("All contrasts", 1)] * (len(names) > 1)
+    listing = listing_of("reagents", reagents, _REAGENTS)
+    bars = evidence.reagent_bars(reagents)
+    return Explorer(
+        "hits",
+        "Hits",
+        f"Effects are case minus control, in log2. The most depleted come first. {evidence.HOW_TO}",
+        [listing_of("genes", genes, fields, **options) for fields in (_GENES, together)],
+        views,
+        [Part("Reagents of {gene}: {contrast}", evidence.CAPTION, listing, ["gene", "contrast"], bars)],
+        lead=verdict.about("hits"),
+        fdr=FDR,
+        filtered=bool((genes["fdr"] <= FDR).any()),
+        reagents="reagents",
+        left_out=f"This page leaves out the genes of these contrasts: {some_of(absent, 20)}." * bool(absent),
+        advice="To see other contrasts, run torchdemeter report --only." * bool(absent),
+    )
 
 
 def _methods(result: Contrasts) -> str:

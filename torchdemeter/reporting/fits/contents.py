@@ -8,13 +8,47 @@ from torchdemeter.analysis.verdicts import fits as verdict
 from torchdemeter.io.words import counted
 from torchdemeter.reporting import citations
 from torchdemeter.reporting.fits import charts
-from torchdemeter.reporting.fits.gene_table import explorer
-from torchdemeter.reporting.page import Page, Panel
+from torchdemeter.reporting.fits.hits import hits_section
+from torchdemeter.reporting.fits.tables import fit_tables
+from torchdemeter.reporting.page import Field, Gallery, Page, Panel, panels, table_section
+from torchdemeter.reporting.samples import sample_sections
 from torchdemeter.results.reader import Results
 
+_SCREENS = (
+    Field("cell_line", "Cell line", searched=True),
+    Field("batch", "Batch", searched=True),
+    Field("ssmd", "Control SSMD", 2, "Of the line's positive against its negative controls. Below -1 is clear."),
+    Field("strength", "Strength", 2, "The screen's scale times the line's screen signal. It multiplies gene effects."),
+    Field("noise_sd", "Noise SD", 2, "Of one hairpin's log2 fold change."),
+)
+_BATCHES = (
+    Field("batch", "Batch", searched=True),
+    Field("lines", "Lines", 0),
+    Field("shared", "Also in another batch", 0),
+    Field("hairpins", "Hairpins", 0),
+    Field("scale", "Median scale", 2),
+    Field("noise_sd", "Median noise SD", 2),
+    Field("ssmd", "Median control SSMD", 2),
+)
 
-def page(run: Results, only: Sequence[str]) -> Page:
-    table, by_line = explorer(run, only), verdict.separation(run)
+
+def page(run: Results, only: Sequence[str], genes: Sequence[str]) -> Page:
+    """The lines `only` and the `genes` are shown in full, however large the run."""
+    by_line, held = verdict.separation(run), fit_tables(run, only, genes)
+    judged = verdict.judge_fit(run, by_line)
+    screens = verdict.screen_table(run).assign(ssmd=lambda table: table["cell_line"].map(by_line))
+    screens = screens.sort_values(["ssmd", "strength"], ascending=[False, True])
+    sections, tables = sample_sections(run.record)
+    sections[:0] = hits_section(run, held, judged, only), Gallery("quality", "Did it work?", _quality(run, by_line))
+    tables |= {"genes": held.genes, "effects": held.effects, "hairpins": held.hairpins}
+    if len(screens) > 1:
+        tables["screens"] = screens[[field.key for field in _SCREENS]]
+        caption = "A screen is one cell line in one batch. The worst come first."
+        sections.append(table_section("screens", "Screens", caption, screens, _SCREENS))
+    if len(run.labels("batches")) > 1:
+        tables["batches"] = _batch_table(run, screens)
+        caption = "Lines that are in several batches tie the batches together."
+        sections.append(table_section("batches", "Batches", caption, tables["batches"], _BATCHES))
     nouns = {
         "genes": ("gene", ""),
         "hairpins": ("hairpin", ""),
@@ -25,18 +59,17 @@ def page(run: Results, only: Sequence[str]) -> Page:
     return Page(
         title="Gene dependencies",
         subtitle=", ".join(sizes.values()),
-        verdict=verdict.judge_fit(run, by_line),
-        panels=_panels(run, by_line),
-        tables={"Batches": _batch_table(run, by_line)} if len(run.labels("batches")) > 1 else {},
-        explorer=table,
+        verdict=judged,
+        sections=[*sections, Gallery("fit", "The fit", _diagnostics(run))],
+        tables=tables,
         methods=_methods(run, sizes),
         references=[citations.DEMETER2, citations.PYRO],
         record=run.record,
     )
 
 
-def _panels(run: Results, by_line: pd.Series) -> list[Panel]:
-    panels = [
+def _quality(run: Results, by_line: pd.Series) -> list[Panel]:
+    return panels(
         (
             "Gene effects",
             "Most genes should lie near 0, and essential genes well to the left.",
@@ -44,9 +77,9 @@ def _panels(run: Results, by_line: pd.Series) -> list[Panel]:
         ),
         (
             "Control separation",
-            "Positive against negative controls, from each line's own data. Below -1 is clear; above -0.5, in red, "
-            "is a failed screen.",
-            by_line.notna().any() and charts.separation_by_line(by_line),
+            "The SSMD of positive against negative controls, from each line's own data. Below -1 is clear; above "
+            "-0.5, in red, is a failed screen.",
+            bool(by_line.notna().any()) and charts.separation_by_line(by_line),
         ),
         (
             "Screen signal",
@@ -55,38 +88,35 @@ def _panels(run: Results, by_line: pd.Series) -> list[Panel]:
             len(by_line) > 1 and charts.screen_signal(run),
         ),
         (
+            "Screens and batches",
+            "A point for each screen. The best lie to the right, where effects are strong, and low, where noise is.",
+            len(run.screens) > 1 and charts.batches(run),
+        ),
+    )
+
+
+def _diagnostics(run: Results) -> list[Panel]:
+    return panels(
+        (
             "Hairpin efficacies",
             "The share of its gene's effect, and of its seeds', that each hairpin shows.",
             charts.efficacies(run),
         ),
         (
             "Convergence",
-            "The fit ends when the effects stop moving. Priors that are still being learned can raise the loss.",
+            "The loss after each epoch. The fit ends when the effects stop moving.",
             charts.convergence(run),
         ),
-        (
-            "Screens and batches",
-            "A point for each screen. The best lie to the right, where effects are strong, and low, where noise is.",
-            len(run.screens) > 1 and charts.batches(run),
-        ),
-    ]
-    return [Panel(title, caption, {title: chart}) for title, caption, chart in panels if chart]
+    )
 
 
-def _batch_table(run: Results, by_line: pd.Series) -> pd.DataFrame:
-    screens = verdict.screen_table(run)
-    screens = screens.assign(ssmd=screens["cell_line"].map(by_line), shared=screens["cell_line"].duplicated(keep=False))
-    by_batch = screens.groupby("batch", sort=False)
-    hairpins = pd.Series(pd.notna(run.array("hairpin_offsets/mean")).sum(1), run.labels("batches"))
-    columns = {
-        "Lines": by_batch.size(),
-        "Also in another batch": by_batch["shared"].sum(),
-        "Hairpins": hairpins,
-        "Median scale": by_batch["scale"].median(),
-        "Median noise SD": by_batch["noise_sd"].median(),
-        "Median SSMD of its lines": by_batch["ssmd"].median(),
-    }
-    return pd.DataFrame(columns).dropna(axis=1, how="all").rename_axis("Batch").reset_index()
+def _batch_table(run: Results, screens: pd.DataFrame) -> pd.DataFrame:
+    by_batch = screens.assign(shared=screens["cell_line"].duplicated(keep=False)).groupby("batch")
+    table = (
+        by_batch[["scale", "noise_sd", "ssmd"]].median().assign(lines=by_batch.size(), shared=by_batch["shared"].sum())
+    )
+    hairpins = pd.notna(run.array("hairpin_offsets/mean")).sum(1)
+    return table.reindex(run.labels("batches")).assign(hairpins=hairpins).reset_index()
 
 
 def _methods(run: Results, sizes: dict[str, str]) -> str:

@@ -2,20 +2,30 @@
 
 from collections.abc import Sequence
 from statistics import NormalDist
-from typing import Literal
 
 import numpy as np
 import pandas as pd
 
-from torchdemeter.assays.arrayed.wells import COLUMNS, NAMES
 from torchdemeter.errors import InputError
 from torchdemeter.io.records import some
 from torchdemeter.reporting import charts
-from torchdemeter.reporting.charts import BLUE, GREEN, GREY, INK, RED, Chart, chart, cloud, curve, guide, histogram
+from torchdemeter.reporting.charts import (
+    BLUE,
+    GREEN,
+    GREY,
+    INK,
+    RED,
+    Chart,
+    chart,
+    cloud,
+    curve,
+    guide,
+    histogram,
+    opens,
+)
+from torchdemeter.reporting.plates.maps import Values, many_plates, placed, plate_names
 from torchdemeter.results.plate_hits import PlateHits
 
-Values = Literal["raw", "normalised"]
-_WIDTH = 1050  # pixels
 _ROLES = {"negative": ("Negative controls", BLUE), "positive": ("Positive controls", GREEN)}
 
 
@@ -32,7 +42,7 @@ def _require_plates(result: PlateHits) -> None:
 def plate_maps(
     result: PlateHits, sample: str | None = None, *, values: Values = "normalised", plates: Sequence[str] | None = None
 ) -> Chart:
-    """Heat maps of the plates of one sample, by default the first. Raw readings are less their plate's median."""
+    """Heat maps of the fall in signal on the plates of one sample, by default the first."""
     _require_plates(result)
     if values not in ("raw", "normalised"):
         raise InputError(f"There are no values {values!r}. Choose raw or normalised.")
@@ -40,7 +50,7 @@ def plate_maps(
     for column, names in ("sample", [wells["sample"].iloc[0] if sample is None else sample]), ("plate", plates):
         if names is not None:
             wells = wells[wells[column].isin(checked_names(wells[column], names))]
-    return heat_maps(wells, values)
+    return many_plates(placed(wells), values)
 
 
 def checked_names(column: pd.Series, names: Sequence[str]) -> list[str]:
@@ -50,66 +60,24 @@ def checked_names(column: pd.Series, names: Sequence[str]) -> list[str]:
     return wanted
 
 
-def heat_maps(wells: pd.DataFrame, values: Values) -> Chart:
-    """One sample's plates, side by side in one grid with gaps between them."""
-    plate, names = pd.factorize(wells["plate"])
-    row, column = np.divmod(pd.Index(NAMES).get_indexer(wells["well"]), COLUMNS)
-    shown, of_reagents = wells["normalised"], wells["role"] == "sample"
-    if values == "raw":
-        shown = wells["reading"] - wells["reading"].where(of_reagents).groupby(plate).transform("median").fillna(0)
-    across = min(int(np.ceil(np.sqrt(len(names)))) + 1, len(names), max(200 // (column.max() + 1), 1))
-    width, height = column.max() + 2 + column.max() // 12, row.max() + 3 + row.max() // 8
-    left, top = np.arange(len(names)) % across * width, np.arange(len(names)) // across * height
-    grid = np.full((top.max() + row.max() + 1, left.max() + column.max() + 1), np.nan)
-    labels, place = np.full(grid.shape, "", object), (top[plate] + row, left[plate] + column)
-    grid[place], labels[place] = shown.round(3), charts.literal(wells["well"] + " " + wells["reagent"])
-
-    usual = shown[of_reagents & shown.notna()].to_numpy()
-    middle = float(np.median(usual)) if len(usual) else 0.0
-    reach = (1.5 * float(np.quantile(np.abs(usual - middle), 0.98)) if len(usual) else 0.0) or 1.0
-    cells = {
-        "type": "heatmap",
-        "z": grid,
-        "text": labels,
-        "zmin": middle - reach,
-        "zmax": middle + reach,
-        "colorscale": [[0, "#053061"], [0.25, "#4393c3"], [0.5, "#eeeeee"], [0.75, "#d6604d"], [1, "#67001f"]],
-        "colorbar": {"thickness": 12, "len": 200, "lenmode": "pixels", "y": 1, "yanchor": "top", "outlinewidth": 0},
-        "hoverongaps": False,
-        "hovertemplate": "%{text}: %{z}<extra></extra>",
-    }
-    style = {"xanchor": "left", "yanchor": "bottom", "showarrow": False, "borderpad": 0, "font": {"size": 11}}
-    titles = [
-        {"x": x - 0.5, "y": y - 0.5, "text": name, **style}
-        for x, y, name in zip(left, top, charts.literal(names.str[:20]), strict=True)
-    ]
-    axes = {
-        "xaxis": {"visible": False, "constrain": "domain", "constraintoward": "left"},
-        "yaxis": {"visible": False, "autorange": "reversed", "scaleanchor": "x", "constrain": "domain"},
-    }
-    pixels = min(_WIDTH / grid.shape[1], 28) * (len(grid) + 2)
-    return chart("", "", [cells], annotations=titles, height=int(max(pixels, 220)) + 60, **axes)
-
-
 def edge_effects(result: PlateHits) -> Chart:
-    """Each plate's edge effect, before and after normalising."""
+    """How much further the signal falls at each plate's edge than inside it, before and after normalising."""
     _require_plates(result)
-    return _by_plate(
-        result, "Edge less inner wells", {"edge_effect": ("As read", GREY), "edge_effect_left": ("Normalised", BLUE)}
-    )
+    table = result.plate_quality
+    values = {"As read": (-table["edge_effect"], GREY), "Normalised": (-table["edge_effect_left"], BLUE)}
+    return _by_plate(table, "Fall in signal at the edge", values)
 
 
 def plate_controls(result: PlateHits) -> Chart:
-    """Each plate's Z', or where that needs more control wells than there are, the gap between its controls."""
-    if result.plate_quality["control_gap"].isna().all():
+    """Each plate's Z', or with too few control wells for that, how much further its positive controls fall."""
+    table = result.plate_quality
+    if table["control_gap"].isna().all():
         raise InputError(
             "No plate has both positive and negative control wells. Name them with --positive and --negative."
         )
-    if result.plate_quality["z_prime"].notna().any():
-        drawn = _by_plate(result, "Z'", {"z_prime": ("Z'", BLUE)})
-        drawn["data"][0]["y"] = drawn["data"][0]["y"].clip(min=-2)
-        return drawn
-    return _by_plate(result, "Positive less negative controls", {"control_gap": ("Gap", BLUE)})
+    if table["z_prime"].notna().any():
+        return _by_plate(table, "Z'", {"Z'": (table["z_prime"].clip(lower=-2), BLUE)})
+    return _by_plate(table, "Fall from negative to positive controls", {"Gap": (-table["control_gap"], BLUE)})
 
 
 def prior(result: PlateHits) -> Chart:
@@ -139,13 +107,15 @@ def shrinkage(result: PlateHits) -> Chart:
     ]
     ends = [hits["raw_effect"].min(), hits["raw_effect"].max()]
     equal = curve("", ends, ends, INK, width=1, dash="dot") | {"showlegend": False, "hoverinfo": "skip"}
-    return chart("Unshrunk effect", "Effect", [*points, equal])
+    return chart("Unshrunk effect", "Effect", [*points, equal], meta=opens("hits", "reagent", "Reagents"))
 
 
-def _by_plate(result: PlateHits, title: str, columns: dict[str, tuple[str, str]]) -> Chart:
-    table = result.plate_quality.reset_index(drop=True)
-    labels = "Plate " + table["plate"] + " of " + table["sample"]
-    points = (charts.dots(name, table.index, table[key], labels, colour, 6) for key, (name, colour) in columns.items())
+def _by_plate(table: pd.DataFrame, title: str, values: dict[str, tuple[pd.Series, str]]) -> Chart:
+    labels = plate_names(table)
+    points = (
+        charts.dots(name, table.index, column, labels, colour, 6) | {"customdata": labels.to_numpy()}
+        for name, (column, colour) in values.items()
+    )
     middles = table.index.to_series().groupby(table["sample"], sort=False).median()
     axis = charts.named_ticks(middles.index) | {"tickvals": middles.tolist(), "range": None, "showgrid": False}
-    return chart("Plates, by sample", title, points, xaxis=axis, shapes=[guide("y", 0)])
+    return chart("Plates, by sample", title, points, xaxis=axis, shapes=[guide("y", 0)], meta=opens("plates", "name"))

@@ -1,27 +1,34 @@
 """What the report of an arrayed screen says."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from itertools import product
+from typing import get_args
 
-from torchdemeter.analysis.verdicts.plates import judge_plates
-from torchdemeter.io.words import counted
+import numpy as np
+import pandas as pd
+
+from torchdemeter.analysis.verdicts.plates import PLATE_FAULTS, judge_plates, plate_table
+from torchdemeter.io.words import counted, some_of
 from torchdemeter.reporting import citations
-from torchdemeter.reporting.page import Columns, Explorer, Field, Page, Panel
-from torchdemeter.reporting.plates import charts
+from torchdemeter.reporting.charts import opens
+from torchdemeter.reporting.page import Explorer, Field, Gallery, Page, Panel, Part, View, listing_of, panels
+from torchdemeter.reporting.plates import charts, maps
+from torchdemeter.reporting.plates.hits import WELLS, hits_section
 from torchdemeter.results.plate_hits import PlateHits
 
-MOST_WELLS = 300_000  # in all the heat maps
+MOST_WELLS = 300_000
 _WELLS_AT_ONCE = 25_000
-_FIELDS = (
-    Field("reagent", "Reagent"),
-    Field("gene", "Gene"),
-    Field("effect", "Effect", 2),
-    Field("sd", "SD", 2),
-    Field("raw_effect", "Unshrunk", 2),
-    Field("lfdr", "lfdr", "p"),
-    Field("bfdr", "BFDR", "p"),
-    Field("hit", "Hit"),
-    Field("plate", "Plate"),
-    Field("well", "Well"),
+_COLOURS = "Blue is a lower signal, as for a positive effect, and white a well left out."
+_PLATES = (
+    Field("plate", "Plate", searched=True),
+    Field("sample", "Sample", searched=True),
+    Field("problem", "Problem"),
+    Field("gap", "Control gap", 2, "How much further the signal falls in the positive controls than in the negative."),
+    Field("z_prime", "Z'", 2, "Above 0, the two kinds of control hardly overlap."),
+    Field("edge", "Edge", 2, "How much further the signal falls at the edge than inside it, after normalising."),
+    Field("n_missing", "Wells lost", 0, "Flagged or blank."),
+    Field("median", "Median reading", 2),
 )
 _NORMALISATIONS = {
     "robust": "by each plate's median, and shrunken row and column effects",
@@ -34,27 +41,105 @@ _PRIORS = {"spike": "a spike with a tail on each side", "log-concave": "log-conc
 
 
 def page(result: PlateHits, only: Sequence[str]) -> Page:
-    """The heat maps have the samples `only`, or else as many as fit."""
-    charts.checked_names(result.wells["sample"], only)
-    hits = result.hits.assign(hit=(result.hits["call"] != "").map({True: "hit", False: ""}))
-    columns: Columns = {field.key: hits[field.key] for field in _FIELDS if (hits[field.key] != "").any()}
-    sizes = [counted(len(hits), "reagent"), counted(len(result.record["offsets"]), "sample")]
-    caption = f"{result.record['meaning']} The surest hits come first. Click a heading to sort."
+    """The wells are those of the samples `only`, or else of as many as fit."""
+    sizes = result.wells.groupby("sample", sort=False).size()
+    samples = charts.checked_names(result.wells["sample"], only) or sizes.index[sizes.cumsum() - sizes < MOST_WELLS]
+    wells, verdict = maps.placed(result.wells[result.wells["sample"].isin(samples)]), judge_plates(result)
+    hits, tables = hits_section(result, verdict, wells)
+    if len(samples) < len(sizes):
+        advice = "To see the wells of other samples, run torchdemeter report --only."
+        absent = some_of(sizes.index.difference(samples, sort=False), 20)
+        hits = replace(
+            hits, left_out=f"This page leaves out the single wells of these samples: {absent}.", advice=advice
+        )
+    sections: list[Explorer | Gallery] = [hits]
+    counts = [counted(len(result.hits), "reagent"), counted(len(sizes), "sample")]
+    if charts.has_plates(result):
+        tables["plates"] = _plates(result)
+        sections += (
+            _plates_section(tables["plates"], wells),
+            Gallery("quality", "Did it work?", _quality(result, wells)),
+        )
+        counts.append(counted(len(result.plate_quality), "plate"))
     return Page(
         title="Hits from plates",
-        subtitle=", ".join(sizes + [counted(len(result.plate_quality), "plate")] * charts.has_plates(result)),
-        verdict=judge_plates(result),
-        panels=_panels(result, only),
-        explorer=Explorer("Reagents", caption, _FIELDS, "", columns, {"All reagents": {}}),
+        subtitle=", ".join(counts),
+        verdict=verdict,
+        sections=[*sections, Gallery("fit", "The fit", _diagnostics(result))],
+        tables=tables | {"wells": wells[[*(field.key for field in WELLS), "row", "column"]]},
         methods=_methods(result),
         references=[citations.SHRINKHT],
         record=result.record,
     )
 
 
-def _panels(result: PlateHits, only: Sequence[str]) -> list[Panel]:
-    plates = charts.has_plates(result)
-    panels = [
+def _plates(result: PlateHits) -> pd.DataFrame:
+    table = plate_table(result)
+    faults = (table[list(PLATE_FAULTS)] > 1).to_numpy()
+    words = np.array([short for short, _ in PLATE_FAULTS.values()])
+    table = table.assign(
+        name=maps.plate_names(table),
+        problem=[", ".join(words[row]) for row in faults],
+        gap=-table["control_gap"],
+        edge=-table["edge_effect_left"],
+    )
+    return table[["name", *(field.key for field in _PLATES)]]
+
+
+def _plates_section(plates: pd.DataFrame, wells: pd.DataFrame) -> Explorer:
+    part = Part(
+        "{name}",
+        f"{_COLOURS} Point at a well for its reagent.",
+        listing_of("wells", wells, [WELLS[3], WELLS[2], *WELLS[4:]]),
+        ["sample", "plate"],
+        maps.one_plate(wells),
+    )
+    listing = listing_of("plates", plates, _PLATES, identity=["name"])
+    return Explorer(
+        "plates", "Plates", "The worst come first. Click one to see it.", [listing], [View("Plates")], [part]
+    )
+
+
+def _quality(result: PlateHits, wells: pd.DataFrame) -> list[Panel]:
+    table = result.plate_quality
+    about_controls = (
+        "Z' is above 0 where the controls hardly overlap. It is drawn no lower than -2."
+        if table["z_prime"].notna().any()
+        else "How much further the signal falls in the positive controls than in the negative. Near 0 is a failure."
+    )
+    others = panels(
+        (
+            "Controls on each plate",
+            about_controls,
+            bool(table["control_gap"].notna().any()) and charts.plate_controls(result),
+        ),
+        (
+            "Edge effects",
+            "The outermost reagent wells against the others. Normalising should bring this near 0.",
+            charts.edge_effects(result),
+        ),
+    )
+    return [_overview(wells), *others]
+
+
+def _overview(wells: pd.DataFrame) -> Panel:
+    drawn = {}
+    for sample, own in wells.groupby("sample", sort=False):
+        plate = own.groupby("plate", sort=False).ngroup()
+        pages = own.groupby(plate // min(max(_WELLS_AT_ONCE // plate.value_counts().max(), 1), 64))
+        for (_, part), values in product(pages, get_args(maps.Values)[::-1]):
+            span = f", plates {part['plate'].iloc[0]} to {part['plate'].iloc[-1]}" * (len(pages) > 1)
+            chart = drawn[f"Sample {sample}{span}: {values}"] = maps.many_plates(part, values, named=False)
+            chart["layout"]["meta"] = opens("plates", "name")
+    caption = (
+        f"Look for rows, columns, edges or plates that stand out, and click one to see it larger. {_COLOURS} "
+        "Raw readings are counted from their plate's median."
+    )
+    return Panel("All plates", caption, drawn, wide=True)
+
+
+def _diagnostics(result: PlateHits) -> list[Panel]:
+    return panels(
         (
             "Fitted prior",
             "The spread of true effects, as the model sees it. The unshrunk effects are wider, by their noise.",
@@ -65,41 +150,7 @@ def _panels(result: PlateHits, only: Sequence[str]) -> list[Panel]:
             "A noisy reagent is pulled from the dotted line towards the prior. Overlapping points are thinned.",
             charts.shrinkage(result),
         ),
-        (
-            "Controls on each plate",
-            "Z' is above 0 where the controls do not overlap, and is drawn no lower than -2. With single control "
-            "wells, their gap is shown.",
-            result.plate_quality["control_gap"].notna().any() and charts.plate_controls(result),
-        ),
-        (
-            "Edge effects",
-            "The outermost reagent wells against the others. Normalising should bring this near 0.",
-            plates and charts.edge_effects(result),
-        ),
-    ]
-    made = [Panel(title, caption, {title: chart}) for title, caption, chart in panels if chart]
-    return [_heat_maps(result, only), *made] if plates else made
-
-
-def _heat_maps(result: PlateHits, only: Sequence[str]) -> Panel:
-    caption = (
-        "Look for rows, columns, edges or plates that stand out. Blue is a low signal, and white a well left out. "
-        "Raw readings are less their plate's median. Point at a well for its reagent, and drag to zoom."
     )
-    samples, maps, drawn = result.wells.groupby("sample", sort=False), {}, 0
-    for sample in only or result.wells["sample"].unique():
-        if drawn >= MOST_WELLS and not only:
-            caption += " Not every sample fits here; choose others with torchdemeter report --only."
-            break
-        wells = samples.get_group(sample)
-        plate = wells.groupby("plate", sort=False).ngroup()
-        pages = wells.groupby(plate // min(max(_WELLS_AT_ONCE // plate.value_counts().max(), 1), 64))
-        for _, part in pages:
-            span = f", plates {part['plate'].iloc[0]} to {part['plate'].iloc[-1]}" * (len(pages) > 1)
-            maps[f"Sample {sample}{span}: normalised"] = charts.heat_maps(part, "normalised")
-            maps[f"Sample {sample}{span}: raw"] = charts.heat_maps(part, "raw")
-        drawn += len(wells)
-    return Panel("Plates", caption, maps, wide=True)
 
 
 def _methods(result: PlateHits) -> str:

@@ -84,6 +84,7 @@ def _whole_record(training: Training, record: Record, terms: dict[str, np.ndarra
         "settings": asdict(training.settings),
         **record.as_json(),
         "model": described(training.model),
+        "sample_quality": training.screens.record.get("sample_quality"),
         "training": {
             "own_loop": training.trained,
             "epochs": len(progress.losses("svi")),

@@ -1,0 +1,92 @@
+"""The evidence for a gene's effect: what each of its hairpins measured, beside what the fit expects of it."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from torchdemeter.results.layout import CHUNK
+from torchdemeter.results.libraries import stored_library
+from torchdemeter.results.reader import Results
+
+ALL_LINES = -1  # in place of a line: the mean of those that measured the hairpin
+_LINES_AT_ONCE = 2 * CHUNK[0]
+
+
+def hairpin_evidence(run: Results, lines: np.ndarray, genes: np.ndarray) -> pd.DataFrame:
+    """A row for each hairpin of `genes[i]` that was measured in `lines[i]`, by gene, line and hairpin.
+
+    `line`, `gene` and `hairpin` are indices. `measured`, its mean in all lines (`usual`) and the fitted `on_target`
+    and `seed` parts are log2 fold changes. `implied` is the gene's effect by this hairpin alone, on the reported scale.
+    Results of format 1 have no measured values, so they give every hairpin of the line's batches.
+    """
+    library = stored_library(run)
+    pairs = pd.DataFrame(library.targets, columns=["hairpin", "gene"]).sort_values("hairpin")
+    rows = pd.DataFrame({"line": lines, "gene": genes}).sort_values(["gene", "line"]).merge(pairs, on="gene")
+    line, gene, hairpin = (rows[key].to_numpy() for key in ("line", "gene", "hairpin"))
+    (measured, offset, scale, gain), usual = _measurements(run, line, hairpin)
+
+    # As in `predict`, a blank effect counts as its gene's or seed's mean.
+    effect = run.scale.invert(_at(run, "gene_effect", line, gene, run.array("genes/average_effect")))
+    effect = np.where(np.isnan(effect), run.array("genes/mean_effect")[gene], effect)
+    carried, seed_means = library.seed_incidence[hairpin].tocoo(), run.array("seeds/mean_effect")
+    seeds = _at(run, "seed_effect", line[carried.row], carried.col, seed_means)
+    seeds = np.bincount(
+        carried.row, carried.data * np.where(np.isnan(seeds), seed_means[carried.col], seeds), len(rows)
+    )
+    seed = scale * run.array("hairpins/seed_efficacy")[hairpin] * seeds
+    efficacy = run.array("hairpins/gene_efficacy")[hairpin]
+    rows = rows.assign(
+        measured=measured,
+        usual=usual,
+        on_target=gain * efficacy * effect,
+        seed=seed if len(seed_means) else np.nan,
+        implied=run.scale.apply((measured - offset - seed) / np.where(gain > 0, gain, np.nan)),
+        efficacy=efficacy,
+    )
+    return rows[~np.isnan(scale)].reset_index(drop=True)
+
+
+def _at(run: Results, matrix: str, lines: np.ndarray, columns: np.ndarray, average: np.ndarray) -> np.ndarray:
+    """The matrix at each of `lines` and `columns`, or for `ALL_LINES`, the column's `average`."""
+    values, block = average[columns], lines // _LINES_AT_ONCE
+    for index in np.unique(block[block >= 0]):
+        start, own = index * _LINES_AT_ONCE, np.flatnonzero(block == index)
+        values[own] = run.array(matrix, np.s_[start : start + _LINES_AT_ONCE])[lines[own] - start, columns[own]]
+    return values
+
+
+def _measurements(run: Results, line: np.ndarray, hairpin: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """[4, rows]: means over the screens that measured each row, and [rows]: its hairpin's mean in all lines.
+
+    The means are of the fold change, the screen's offset, its scale, and its scale times the line's signal.
+    """
+    offsets, scales, signals = map(run.array, ("screens/offset", "screens/scale", "lines/screen_signal"))
+    own, overall = np.zeros((5, len(line))), np.zeros((5, len(run.file["hairpins/id"])))
+    for batch, lines, hairpins, values, present in _blocks(run):
+        terms = np.stack([offsets[batch], scales[batch], scales[batch] * signals, np.ones_like(signals)])[:, lines]
+        overall[:, hairpins] += np.vstack([values.sum(0, where=present), terms @ present.astype(np.float32)])
+        row_of, column_of = np.full(len(signals) + 1, -1), np.full(overall.shape[1], -1)  # the last is ALL_LINES
+        row_of[lines], column_of[hairpins] = np.arange(len(lines)), np.arange(len(hairpins))
+        here = np.flatnonzero(row_of[line] >= 0)
+        row, column = row_of[line[here]], column_of[hairpin[here]]
+        kept = (column >= 0) & present[row, column]
+        own[:, here[kept]] += np.vstack([values[row[kept], column[kept]], terms[:, row[kept]]])
+    own[:, line == ALL_LINES] = overall[:, hairpin[line == ALL_LINES]]
+    own, overall = (sums[:4] / np.where(sums[4] > 0, sums[4], np.nan) for sums in (own, overall))
+    return own, overall[0, hairpin]
+
+
+def _blocks(run: Results) -> Iterator[tuple[int, np.ndarray, np.ndarray, np.ndarray, np.ndarray]]:
+    """A batch, some of its lines, its hairpins, their [lines, hairpins] fold changes, and which were measured."""
+    stored = run.has("measured")
+    for batch, terms in enumerate(zip(run.array("screens/scale"), run.array("hairpin_offsets/mean"), strict=True)):
+        lines, hairpins = (
+            run.array(f"measured/{batch}/{axis}") if stored else np.flatnonzero(~np.isnan(term))
+            for axis, term in zip(("lines", "hairpins"), terms, strict=True)
+        )
+        for start in range(0, len(lines), _LINES_AT_ONCE):
+            part = np.s_[start : start + _LINES_AT_ONCE]
+            shape = len(lines[part]), len(hairpins)
+            values = run.array(f"measured/{batch}/values", part) if stored else np.full(shape, np.nan)
+            yield batch, lines[part], hairpins, values, ~np.isnan(values) if stored else np.ones(shape, bool)
