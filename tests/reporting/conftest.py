@@ -14,18 +14,45 @@ FLAGS = (
 )
 
 
-@pytest.fixture(scope="session")
-def browser():
-    chromium, driver = shutil.which("chromium"), shutil.which("chromedriver")
-    if not (chromium and driver):
-        pytest.skip("chromium and chromedriver are not on the PATH")
+def programs(*names):
+    if not all(paths := [shutil.which(name) for name in names]):
+        pytest.skip(f"{' and '.join(names)} are not on the PATH")
+    return paths
+
+
+def chromium(downloads):
     options = webdriver.ChromeOptions()
-    options.binary_location = chromium
+    options.binary_location, driver = programs("chromium", "chromedriver")
     for flag in FLAGS.split() + ["--no-sandbox"] * (os.geteuid() == 0):
         options.add_argument(flag)
     options.set_capability("goog:loggingPrefs", {"browser": "WARNING"})
-    with webdriver.Chrome(options, webdriver.ChromeService(driver)) as opened:
-        opened.set_network_conditions(offline=True, latency=0, throughput=0)
+    preferences = {"profile.default_content_setting_values.automatic_downloads": 1}
+    options.add_experimental_option("prefs", preferences | {"download.default_directory": str(downloads)})
+    opened = webdriver.Chrome(options, webdriver.ChromeService(driver))
+    opened.set_network_conditions(offline=True, latency=0, throughput=0)
+    return opened
+
+
+def firefox(downloads):
+    options = webdriver.FirefoxOptions()
+    options.binary_location, driver = programs("firefox-esr", "geckodriver")
+    options.add_argument("--headless")
+    for name, value in {
+        "browser.download.folderList": 2,
+        "browser.download.dir": str(downloads),
+        "browser.download.alwaysOpenPanel": False,
+        "network.dns.disabled": True,
+    }.items():
+        options.set_preference(name, value)
+    return webdriver.Firefox(options, webdriver.FirefoxService(driver))
+
+
+@pytest.fixture(scope="module")
+def browser(request, tmp_path_factory):
+    """Chromium, unless a test asks for others. One is open at a time."""
+    downloads = tmp_path_factory.mktemp("downloads")
+    with {"chromium": chromium, "firefox": firefox}[getattr(request, "param", "chromium")](downloads) as opened:
+        opened.downloads = downloads
         yield opened
 
 
@@ -33,7 +60,7 @@ def browser():
 def tab(browser):
     """Opens a report. A test fails if the page logs an error, which a request that its policy blocks also does."""
     yield lambda path: Tab(browser, path)
-    assert browser.get_log("browser") == []
+    assert (browser.get_log("browser") if browser.name == "chrome" else browser.execute_script("return errors")) == []
 
 
 @pytest.fixture(scope="session")

@@ -1,10 +1,14 @@
+import json
+from pathlib import Path
+
 import numpy as np
 import pytest
 
 import torchdemeter as td
 from tests.assays.arrayed.made_up import library, long_table
-from tests.reporting.pages import CONTRAST, counts, verdict
+from tests.reporting.pages import CONTRAST, counts, held, verdict, visible_text
 from tests.results.made_up import MadeUp
+from torchdemeter.cli.main import main
 from torchdemeter.library.controls import Controls
 
 
@@ -20,8 +24,9 @@ def made_fit(gap=3.0, **options):
 
 
 def judged(made, folder):
-    with made.write(folder) as run:
-        return verdict(run, folder)
+    made.write(folder).close()
+    with td.load(folder) as run:
+        return verdict(run)
 
 
 @pytest.mark.parametrize(("gap", "level"), [(3, "good"), (1.1, "caution"), (0, "poor")])
@@ -34,8 +39,8 @@ def test_a_fit_without_controls_is_not_called_good(tmp_path):
     assert level == "unchecked" and "no control genes" in findings["unchecked"]
 
 
-def test_a_shuffled_screen_is_named_though_its_posterior_borrows_from_the_others(run, tmp_path):
-    level, findings = verdict(run, tmp_path)
+def test_a_shuffled_screen_is_named_though_its_posterior_borrows_from_the_others(run):
+    level, findings = verdict(run)
     failed, *others = run.labels("lines")
     assert level == "caution" and f"Controls do not separate in 1 line: {failed}." in findings["caution"]
     assert "faint or absent" in findings["caution"] and not any(line in findings["caution"] for line in others)
@@ -57,8 +62,8 @@ def test_batches_without_a_shared_line_are_pointed_out(tmp_path):
     assert "No shared" not in judged(made_fit(), tmp_path)[1]["fact"]
 
 
-def test_a_clean_contrast_is_good_and_counts_its_hits(contrast, tmp_path):
-    level, findings = verdict(contrast[0], tmp_path)
+def test_a_clean_contrast_is_good_and_counts_its_hits(contrast):
+    level, findings = verdict(contrast[0])
     assert (
         level == "good" and f"give {len(contrast[0].genes.query('fdr <= 0.1 and z < 0'))} depleted" in findings["fact"]
     )
@@ -73,36 +78,83 @@ def test_a_clean_contrast_is_good_and_counts_its_hits(contrast, tmp_path):
         (lambda table: counts(depth=2), "poor", "too few reads"),
     ],
 )
-def test_a_spoilt_contrast_says_what_is_wrong(tmp_path, spoil, level, words):
-    found, findings = verdict(td.contrast(spoil(counts()), **CONTRAST), tmp_path)
+def test_a_spoilt_contrast_says_what_is_wrong(spoil, level, words):
+    found, findings = verdict(td.contrast(spoil(counts()), **CONTRAST))
     assert found == level and words in findings[level]
 
 
-def test_a_contrast_without_replicates_is_not_called_good(tmp_path):
-    assert verdict(td.contrast(counts(), case="case_1", control="control_1"), tmp_path)[0] == "unchecked"
+def test_a_contrast_without_replicates_is_not_called_good():
+    assert verdict(td.contrast(counts(), case="case_1", control="control_1"))[0] == "unchecked"
 
 
-def test_clean_plates_are_good(plates, tmp_path):
-    assert verdict(plates[0], tmp_path)[0] == "good"
+def test_clean_plates_are_good(plates):
+    assert verdict(plates[0])[0] == "good"
 
 
-def test_a_plate_whose_controls_failed_is_named(tmp_path):
+def test_a_plate_whose_controls_failed_is_named():
     table = long_table(library(6))
     table.loc[table.eval("plate == 'P4' and sample == 't2' and role == 'pos'"), "value"] *= 2
-    cautions = verdict(td.plates(table, baseline="mode"), tmp_path)[1]["caution"]
+    cautions = verdict(td.plates(table, baseline="mode"))[1]["caution"]
     assert "1 of 24 plates: plate P4 of sample t2." in cautions
 
 
-def test_plates_whose_controls_do_nothing_are_poor(tmp_path):
+def test_plates_whose_controls_do_nothing_are_poor():
     wells = library(3)
     wells.loc[wells["role"] == "pos", "effect"] = 0
-    assert verdict(td.plates(long_table(wells)), tmp_path)[0] == "poor"
+    assert verdict(td.plates(long_table(wells)))[0] == "poor"
 
 
-def test_a_plate_sample_with_scrambled_wells_is_named(tmp_path):
+def test_a_plate_sample_with_scrambled_wells_is_named():
     wells = library(3).assign(effect=lambda wells: wells["effect"] * (wells["role"] != "sample"))
     table = long_table(wells)
     table["value"] *= np.tile(2 ** np.random.default_rng(1).normal(0, 0.4, len(wells)), 4)
     rows = table["sample"] == "u2"
     table.loc[rows, "value"] = table[rows].groupby("plate")["value"].transform(lambda values: values.to_numpy()[::-1])
-    assert "agree with no other: u2." in verdict(td.plates(table), tmp_path)[1]["caution"]
+    assert "agree with no other: u2." in verdict(td.plates(table))[1]["caution"]
+
+
+def test_an_odd_sample_is_not_said_to_agree():
+    table = counts()
+    findings = verdict(td.contrast(table.assign(case_2=table["case_2"].to_numpy()[::-1]), **CONTRAST))[1]
+    assert "case_2" in findings["caution"] and "Replicates agree" not in findings["good"]
+
+
+def test_every_bad_plate_is_named_and_the_worst_comes_first(tmp_path):
+    wells = library(16)
+    table = long_table(wells.assign(effect=wells["effect"].mask(wells["role"] == "pos", 3)))
+    for rank in range(7):
+        table.loc[table.eval(f"plate == 'P{rank + 2}' and sample == 't2' and role == 'pos'"), "value"] *= 4 * 2**rank
+    result = td.plates(table, baseline="mode", out=tmp_path)
+    [finding] = (finding for finding in result.verdict if finding.check == "control_gaps")
+    assert finding.labels == tuple(f"plate P{n} of sample t2" for n in range(8, 1, -1))
+    assert ", ".join(finding.labels) in visible_text(tmp_path / "report.html")
+    assert held(tmp_path / "report.html", "plates")["plate"][:7].tolist() == [f"P{n}" for n in range(8, 1, -1)]
+
+
+def test_a_loaded_result_has_the_verdict_that_it_had(run, contrast, plates):
+    with td.load(run.path) as loaded:
+        assert loaded.verdict == run.verdict != contrast[0].verdict
+    assert td.load_contrast(contrast[1]).verdict == contrast[0].verdict
+    assert td.load_plates(plates[1]).verdict == plates[0].verdict
+
+
+@pytest.mark.parametrize(
+    ("name", "load"), [("results", "load"), ("contrast", "load_contrast"), ("plates", "load_plates")]
+)
+def test_results_of_format_1_have_a_verdict_and_a_report(tmp_path, name, load):
+    path = Path(__file__).parents[1] / "fixtures" / "formats" / f"{name}_v1.h5"
+    judged = getattr(td, load)(path).verdict
+    assert main(["report", str(path), "--out", str(tmp_path / "verdict.json")]) == 0
+    saved = json.loads((tmp_path / "verdict.json").read_text())
+    assert saved["level"] == judged.level and [own["text"] for own in saved["findings"]] == [own.text for own in judged]
+    text = visible_text(td.report(path, out=tmp_path))
+    assert judged.headline in text and judged.about("hits") in text
+
+
+def test_the_command_prints_the_headline_and_what_to_do(tmp_path, capsys):
+    long_table(library()).query("role == 'sample'").to_csv(tmp_path / "wells.csv", index=False)
+    assert main(["plates", str(tmp_path / "wells.csv"), "--out", str(tmp_path / "out")]) == 0
+    printed = capsys.readouterr().out
+    assert f"Verdict: {td.load_plates(tmp_path / 'out').verdict.headline}" in printed and "--positive" in printed
+    for_the_reader = visible_text(tmp_path / "out" / "report.html").split("For whoever runs the analysis")[0]
+    assert "control wells" in for_the_reader and "--" not in for_the_reader

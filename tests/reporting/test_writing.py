@@ -1,8 +1,10 @@
 import html
+import os
 import re
 import shutil
 import subprocess
 import sys
+from datetime import datetime
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +13,7 @@ import pytest
 import torchdemeter as td
 from tests.assays.arrayed.made_up import library, long_table
 from tests.manual import run_examples, text
-from tests.reporting.pages import CONTRAST, counts
+from tests.reporting.pages import CONTRAST, counts, visible_text
 from tests.results.made_up import MadeUp
 from torchdemeter.cli.main import main
 from torchdemeter.models.shrinkht.simulation import simulate_matrix
@@ -78,14 +80,22 @@ def test_an_analysis_spares_a_report_and_saving_leaves_no_stale_one(contrast, pl
         assert not (tmp_path / source.name / "report.html").exists()
 
 
-def test_what_does_not_fit_is_left_out_with_a_word_and_can_be_chosen(run, plates, tmp_path, monkeypatch):
-    monkeypatch.setattr("torchdemeter.reporting.fits.gene_table.MOST_VALUES", 10_000)
+def test_samples_that_do_not_fit_are_named_and_can_be_chosen(plates, tmp_path, monkeypatch):
     monkeypatch.setattr("torchdemeter.reporting.plates.contents.MOST_WELLS", 100)
-    line = run.labels("lines")[4]
-    for results, name, option in (run, line, line), (plates[0], "t2", "Sample t2: raw"):
-        path = td.report(results, out=tmp_path, overwrite=True)
-        assert option not in options(path) and "report --only" in path.read_text("utf-8")
-        assert option in options(td.report(results, out=tmp_path, only=name, overwrite=True))
+    path = td.report(plates[0], out=tmp_path)
+    assert "Sample t2: raw" not in options(path) and re.search("leaves out the single wells .*t2", visible_text(path))
+    assert "Sample t2: raw" in options(td.report(plates[0], out=tmp_path, only="t2", overwrite=True))
+
+
+def test_a_page_names_its_screen_and_date_and_explains_its_terms(tmp_path):
+    (tmp_path / "cisplatin").mkdir()
+    long_table(library()).to_csv(tmp_path / "cisplatin" / "wells.csv", index=False)
+    td.plates(tmp_path / "cisplatin" / "wells.csv", baseline="mode", out=tmp_path)
+    os.utime(tmp_path / "hits.h5", (0, datetime(2020, 2, 3, 12).timestamp()))
+    page = td.report(tmp_path, overwrite=True).read_text("utf-8")
+    assert "<h1>cisplatin/wells.csv</h1>" in page and "<time>2020-02-03</time>" in page
+    assert {"SSMD", "FDR", "lfdr", "BFDR", "The prior's mode"} <= set(re.findall("<dt>(.*?)</dt>", html.unescape(page)))
+    assert "<h1>Day 16</h1>" in td.report(tmp_path, title="Day 16", overwrite=True).read_text("utf-8")
 
 
 @pytest.mark.filterwarnings("error")
@@ -106,7 +116,7 @@ def test_any_shape_of_fit_has_a_report_without_nan(tmp_path, seed):
 @pytest.mark.parametrize("preset", ["default", "paper"])
 def test_a_matrix_of_reagents_has_a_prior_but_no_plates(tmp_path, preset):
     td.plates(*simulate_matrix(np.zeros(60), np.random.default_rng(0)), preset=preset, out=tmp_path)
-    assert options(tmp_path / "report.html") == ["Fitted prior", "Shrinkage", "All reagents"]
+    assert options(tmp_path / "report.html") == ["Reagents", "Fitted prior", "Shrinkage"]
 
 
 def test_reporting_does_not_import_torch(run, tmp_path):

@@ -17,7 +17,7 @@ from torchdemeter.analysis.verdicts.plates import judge_plates
 from torchdemeter.errors import InputError
 from torchdemeter.io.hdf5 import damage_reported, open_any
 from torchdemeter.io.outputs import Output
-from torchdemeter.io.words import counted, listed, one_or_many
+from torchdemeter.io.words import listed, one_or_many, some_of
 from torchdemeter.reporting import figures
 from torchdemeter.reporting.contrasts import contents as of_contrasts
 from torchdemeter.reporting.fits import contents as of_fits
@@ -108,13 +108,14 @@ def _verdict(results: Reported) -> Verdict:
 
 
 def _name(record: dict[str, Any]) -> str:
-    """The first file of measurements, with its folder, which often says more. A DataFrame has no name."""
+    """The file of measurements with its folder, or the folder of several. A DataFrame has no name."""
     paths = [Path(source["name"]) for source in record["inputs"] if source["role"] in _MEASUREMENTS]
-    paths = [path for path in paths if path.suffix]
-    if not paths:
+    if not (paths := [path for path in paths if path.suffix]):
         return ""
-    more = f" and {counted(len(paths) - 1, 'more file')}" * (len(paths) > 1)
-    return "/".join(filter(None, [paths[0].parent.name.strip("."), paths[0].name])) + more
+    folder = paths[0].parent.name.strip(".")
+    if len(paths) > 1 and folder and len({path.parent for path in paths}) == 1:
+        return folder
+    return some_of([str(Path(folder, paths[0].name)), *(path.name for path in paths[1:])], 2)
 
 
 def _find(path: Path) -> Path:

@@ -32,7 +32,8 @@ def plate_table(result: PlateHits) -> pd.DataFrame:
     usual = table.groupby("sample")["control_gap"].transform("median")
     table = table.assign(
         control_gaps=(2 * (1 - table["control_gap"] / usual)).where(usual.abs() > 2 * spread),
-        edges=table["edge_effect_left"].abs() / spread,
+        # A mostly empty plate has too few wells to show its edge.
+        edges=(table["edge_effect_left"].abs() / spread).where(table["n_wells"] > table["n_wells"].median() / 2),
         lost_wells=table["n_missing"] / (table["n_wells"] + table["n_missing"]) / MANY_MISSING,
     )
     return table.loc[table[list(PLATE_FAULTS)].max(axis=1).sort_values(ascending=False, kind="stable").index]

@@ -15,7 +15,7 @@ function shown(value, digits) {
   if (typeof value === "boolean") return value ? "yes" : "";
   if (value == null || digits == null) return value ?? "";
   if (digits === "%") return `${(100 * value).toFixed(1)}%`;
-  if (digits === 0) return counted(Math.round(value));
+  if (digits === 0 || Math.abs(value) >= 1000) return counted(Math.round(value));
   if (digits !== "p") return value.toFixed(digits).replace(/^-([0.]+)$/, "$1");
   let rate = Number(value.toPrecision(2));
   if (rate < value) rate += 10 ** (Math.floor(Math.log10(rate)) - 1);
@@ -142,7 +142,7 @@ class Listing {
 
   async copy() {
     const column = this.table.columns[this.layout.fields[0].key];
-    const names = new Set(Array.from(this.rows, (row) => column.at(row)));
+    const names = new Set(Array.from(this.rows, (row) => column.at(row)).filter(Boolean));
     const copied = navigator.clipboard?.writeText([...names].join("\n")) ?? Promise.reject();
     const outcome = await copied.then(() => `Copied ${counted(names.size)}`, () => "The browser refused to copy");
     find(".copy", this.place).textContent = outcome;

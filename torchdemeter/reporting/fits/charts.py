@@ -126,7 +126,7 @@ def _by_line(values: pd.Series, title: str, guides: list[float], flagged: pd.Ser
     )
     rows = charts.named_ticks(values.index) | {"range": [len(values) * 1.02, -1 - len(values) / 50], "ticksuffix": " "}
     style = {"arrowhead": 0, "arrowwidth": 1, "arrowcolor": GREY, "font": {"size": 11}, "bgcolor": "white"}
-    middle = float(values.min() + values.max()) / 2 if len(values) else 0
+    middle = float(np.min(values.to_numpy(), initial=0) + np.max(values.to_numpy(), initial=0)) / 2
     worst = [
         {"x": value, "y": rank, "text": name, "ax": middle, "axref": "x", "ay": 14 + 17 * rank, **style}
         for rank, (name, value) in enumerate(

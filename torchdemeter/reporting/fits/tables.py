@@ -92,9 +92,9 @@ def _gene_summary(run: Results) -> pd.DataFrame:
     ]
     lowest, fdr, n_hits = map(np.concatenate, zip(*blocks, strict=True))
     table = genes[["symbol", "n_lines", "n_hairpins", "filtered"]].assign(
-        effect=genes["average_effect"].round(3),
-        lowest=lowest.round(3),
-        fdr=rounded_up(fdr),
+        effect=genes["average_effect"],
+        lowest=lowest,
+        fdr=fdr,
         n_hits=n_hits,
         flag=genes["filter_reason"],
         control=np.select([genes["positive_control"], genes["negative_control"]], ["positive", "negative"], ""),

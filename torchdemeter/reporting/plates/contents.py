@@ -27,6 +27,7 @@ _PLATES = (
     Field("gap", "Control gap", 2, "How much further the signal falls in the positive controls than in the negative."),
     Field("z_prime", "Z'", 2, "Above 0, the two kinds of control hardly overlap."),
     Field("edge", "Edge", 2, "How much further the signal falls at the edge than inside it, after normalising."),
+    Field("n_wells", "Wells used", 0),
     Field("n_missing", "Wells lost", 0, "Flagged or blank."),
     Field("median", "Median reading", 2),
 )
