@@ -8,7 +8,10 @@ _TERMS = {
         "FDR",
         "False discovery rate. Of a list of everything with an FDR up to 0.1, about a tenth is expected to be false.",
     ),
-    "BFDR": ("BFDR|Bayesian (FDR|false)", "Bayesian FDR: the mean lfdr of a reagent and of all that are surer."),
+    "BFDR": (
+        "BFDR|Bayesian (FDR|false)",
+        "Bayesian FDR: the mean probability of being false, over a hit and all surer ones.",
+    ),
     "lfdr": ("lfdr", "Local false discovery rate: the probability that this one reagent is not a hit."),
     "SD": (r"\bSDs?\b", "Standard deviation. The true effect is usually within two SDs of the estimate."),
     "log2 fold change": ("log2", "-1 is a halving, -2 a quartering, and +1 a doubling."),

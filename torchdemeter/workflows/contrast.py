@@ -12,6 +12,7 @@ from torchdemeter import __version__
 from torchdemeter.assays.counts.comparisons import Comparison, named_comparison, sheet_comparisons
 from torchdemeter.assays.counts.designs import ContrastDesign
 from torchdemeter.assays.counts.formulas import formula_designs
+from torchdemeter.assays.counts.quality import measure_sample_quality
 from torchdemeter.assays.counts.table import Counts, Values, read_counts
 from torchdemeter.assays.samples import SampleSheet, read_sample_sheet
 from torchdemeter.errors import InputError
@@ -135,6 +136,7 @@ def contrast(
     record.note("The samples are of several pools, and each reagent is measured in its own.", pooled)
     settings = {"preset": preset, "values": counts.kind, "normalise": normalise, "min_count": float(min_count)}
     about = {"version": __version__, "settings": settings | {"sequences": kind, "zero": zero}, "contrasts": described}
+    about["sample_quality"] = measure_sample_quality(counts, _groups(sheet, designs), table, sheet)
     by_gene, by_reagent, by_sample = (pd.concat(part, ignore_index=True) for part in zip(*parts, strict=True))
     result = JudgedContrasts(by_gene, by_reagent, by_sample, about | record.as_json())
     if output:
@@ -188,6 +190,15 @@ def _places(
     places = {name: sheet.named[name].place for name in names}
     record.note(f"Samples of {sheet.source} are in no contrast.", [name for name in sheet.named if name not in places])
     return places
+
+
+def _groups(sheet: SampleSheet | None, designs: list[ContrastDesign]) -> dict[str, str]:
+    """Each sample that is used, and what it is a replicate of."""
+    roles = {name: role for design in designs for name, role in zip(design.samples, design.roles, strict=True)}
+    if sheet is None:
+        return roles
+    samples = (sheet.named[name] for name in roles)
+    return {each.name: ", ".join(filter(None, [each.cell_line, each.label, each.batch])) for each in samples}
 
 
 def _with_library(counts: Counts, sources: list[Source], record: Record) -> tuple[Counts, str | None]:

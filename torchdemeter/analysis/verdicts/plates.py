@@ -4,12 +4,12 @@ import numpy as np
 import pandas as pd
 
 from torchdemeter.analysis.verdicts.findings import Finding, Level, Verdict, faults
+from torchdemeter.analysis.verdicts.samples import FAINT_AGREEMENT
 from torchdemeter.io.words import counted, some_of
 from torchdemeter.results.plate_hits import PlateHits
 from torchdemeter.stats.separation import ssmd
 
 CLEAR_SSMD, FAINT_SSMD = 3.0, 1.0
-FAINT_AGREEMENT = 0.2  # correlation of two samples
 MANY_MISSING = 0.1
 FEWEST_PAIRS = 20
 # check: the problem in a table, and in a sentence

@@ -8,6 +8,7 @@ from torchdemeter.analysis.verdicts.findings import Finding, faults
 from torchdemeter.io.words import counted
 
 FEW_MAPPED = 0.5
+FAINT_AGREEMENT = 0.2  # a correlation of two samples
 FEW_READS = 50  # for each reagent
 _TEXTS = ("batch", "sample", "group")
 _NUMBERS = (
@@ -35,12 +36,12 @@ def sample_table(record: dict[str, Any]) -> pd.DataFrame:
     swaps = pd.DataFrame(quality["swaps"]).reindex(columns=["batch", "sample", "resembles"]).astype(object).fillna("")
     resembles = {(batch, sample): other for batch, sample, other in swaps.itertuples(index=False)}
     table["resembles"] = [resembles.get(key, "") for key in zip(table["batch"], table["sample"], strict=True)]
-    agreement = table["replicate_correlation"]
+    usual = table.groupby("batch")["replicate_correlation"].transform("median")
     table = table.assign(
         swaps=table["resembles"] != "",
         mapping=table["mapped_share"] < FEW_MAPPED,
         depth=table["reads_per_reagent"] < FEW_READS,
-        agreement=agreement < agreement.groupby(table["batch"]).transform("median").abs() / 2,
+        agreement=(table["replicate_correlation"] < usual / 2) & (usual >= FAINT_AGREEMENT),
     )
     flags = table[list(_PROBLEMS)]
     table["problem"] = [", ".join(_PROBLEMS[check][0] for check in flags.columns[row]) for row in flags.to_numpy()]

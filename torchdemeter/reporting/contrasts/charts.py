@@ -6,10 +6,11 @@ import pandas as pd
 from torchdemeter.analysis.verdicts.contrasts import FDR
 from torchdemeter.errors import InputError
 from torchdemeter.io.records import some
+from torchdemeter.io.words import some_of
 from torchdemeter.reporting import charts
 from torchdemeter.reporting.charts import BLUE, GREY, RED, Chart, chart, cloud, dots, guide, histogram
 from torchdemeter.reporting.evidence import reagent_bars
-from torchdemeter.results.contrasts import Contrasts
+from torchdemeter.results.contrasts import Contrasts, target_rows
 
 _NAMED = 8  # hits on each side of a volcano
 
@@ -29,17 +30,26 @@ def rows(result: Contrasts, table: pd.DataFrame, contrast: str | None) -> pd.Dat
     return table[table["contrast"] == (contrast or known[0])]
 
 
-def evidence(reagents: pd.DataFrame) -> pd.DataFrame:
-    """Rows of the reagents' table, under the names that `reagent_bars` takes."""
+def evidence(result: Contrasts, contrast: str | None) -> pd.DataFrame:
+    """A row for each reagent and gene that it targets, under the names that `reagent_bars` takes."""
+    genes, reagents = (rows(result, table, contrast) for table in (result.genes, result.reagents))
+    reagent, gene = target_rows(genes, reagents)
     names = {"fold_change": "measured", "fold_change_sd": "sd", "effect": "on_target", "seed_effect": "seed"}
-    return reagents.rename(columns=names)
+    return reagents.iloc[reagent].assign(gene=genes["gene"].to_numpy()[gene]).rename(columns=names)
+
+
+def unit(result: Contrasts, contrast: str | None) -> str:
+    design = result.record["contrasts"][contrast or next(iter(result.record["contrasts"]))]
+    if "formula" not in design:
+        return "log2, case minus control"
+    return f"log2 for each unit of {some_of(columns)}" if (columns := design.get("per_unit_of")) else "log2"
 
 
 def volcano(result: Contrasts, contrast: str | None = None, *, fdr: float = FDR) -> Chart:
     """Each gene's effect against its p-value, with the hits at `fdr` in colour and the strongest named."""
     genes = rows(result, result.genes, contrast).dropna(subset="p_value").sort_values("p_value", kind="stable")
     genes = genes.assign(height=-np.log10(genes["p_value"]))
-    hit, down = genes["fdr"] <= fdr, genes["z"] < 0
+    hit, down = genes["fdr"] <= fdr, genes["effect"] < 0
     groups = (
         ("Not significant", genes[~hit], GREY),
         ("Depleted", genes[hit & down], BLUE),
@@ -56,7 +66,7 @@ def volcano(result: Contrasts, contrast: str | None = None, *, fdr: float = FDR)
         "annotations": charts.names_at(named["gene"], named[axes].to_numpy(), span.to_numpy()),
         "meta": charts.opens("hits", "gene", contrast or ""),
     }
-    return chart("Effect (log2, case minus control)", "-log10 p", points, height=460, showlegend=True, **layout)
+    return chart(f"Effect ({unit(result, contrast)})", "-log10 p", points, height=460, showlegend=True, **layout)
 
 
 def p_values(result: Contrasts, contrast: str | None = None) -> Chart:
@@ -79,7 +89,7 @@ def replicates(result: Contrasts, contrast: str | None = None) -> Chart:
 
 def reagents(result: Contrasts, gene: str, contrast: str | None = None) -> Chart:
     """What a gene's reagents measured, beside their fitted on-target and seed parts."""
-    table = rows(result, result.reagents, contrast)
+    table = evidence(result, contrast)
     if (own := table[table["gene"] == str(gene)]).empty:
         raise InputError(f"There is no gene {gene!r}. The genes are named like {some(result.genes['gene'][:3])}.")
-    return charts.filled(reagent_bars(evidence(own)), evidence(own))
+    return charts.filled(reagent_bars(own), own)

@@ -55,8 +55,8 @@ def page(result: Contrasts, only: Sequence[str]) -> Page:
     n_genes, n_reagents = (len(table) // len(designs) for table in (result.genes, result.reagents))
     each = n_genes * _GENE_BYTES + n_reagents * _REAGENT_BYTES
     names = list(only) or list(designs)[: max(MOST_BYTES // each, 1)]
-    genes, reagents = (table[table["contrast"].isin(names)] for table in (result.genes, result.reagents))
-    reagents = charts.evidence(reagents).round(2)
+    genes = result.genes[result.genes["contrast"].isin(names)]
+    reagents = pd.concat(charts.evidence(result, name) for name in names).round(2)
     reagents = reagents.astype(dict.fromkeys(reagents.select_dtypes(float), np.float32))
     volcano = Panel("Volcano plot", _VOLCANO, {name: charts.volcano(result, name) for name in names}, wide=True)
     checks = [Panel(title, text, {name: draw(result, name) for name in names}) for draw, title, text in _CHECKS]
@@ -66,7 +66,7 @@ def page(result: Contrasts, only: Sequence[str]) -> Page:
         subtitle=f"{some_of(designs, 3)}; {counted(n_genes, 'gene')}, {counted(n_reagents, 'reagent')}",
         verdict=verdict,
         sections=[
-            _hits_section(genes, reagents, verdict, names, [name for name in designs if name not in names]),
+            _hits_section(result, genes, reagents, verdict, names),
             Gallery("overview", "All genes", [volcano]),
             Gallery("quality", "Did it work?", checks),
             *of_samples,
@@ -79,8 +79,10 @@ def page(result: Contrasts, only: Sequence[str]) -> Page:
 
 
 def _hits_section(
-    genes: pd.DataFrame, reagents: pd.DataFrame, verdict: Verdict, names: list[str], absent: list[str]
+    result: Contrasts, genes: pd.DataFrame, reagents: pd.DataFrame, verdict: Verdict, names: list[str]
 ) -> Explorer:
+    absent = [name for name in result.record["contrasts"] if name not in names]
+    units = "; or ".join(dict.fromkeys(charts.unit(result, name) for name in names))
     options = {"saved": list(genes), "identity": ["gene"], "fdr": "fdr"}
     together = [_GENES[0], Field("contrast", "Contrast", searched=True), *_GENES[1:]]
     views = [View(name, 0, {"contrast": name}) for name in names] + [View("All contrasts", 1)] * (len(names) > 1)
@@ -89,7 +91,7 @@ def _hits_section(
     return Explorer(
         "hits",
         "Hits",
-        f"Effects are case minus control, in log2. The most depleted come first. {evidence.HOW_TO}",
+        f"Effects are in {units}. The most depleted come first. {evidence.HOW_TO}",
         [listing_of("genes", genes, fields, **options) for fields in (_GENES, together)],
         views,
         [Part("Reagents of {gene}: {contrast}", evidence.CAPTION, listing, ["gene", "contrast"], bars)],
@@ -106,8 +108,10 @@ def _methods(result: Contrasts) -> str:
     record, settings = result.record, result.record["settings"]
     counts, seeds = settings["values"] == "counts", result.reagents["seed_effect"].notna().any()
     sides = [
-        f"{some_of(design['case'], 12)} against {some_of(design['control'], 12)}"
-        for design in record["contrasts"].values()
+        f"{name}, in the linear model {design['formula']}"
+        if "formula" in design
+        else f"{some_of(design['case'], 12)} against {some_of(design['control'], 12)}"
+        for name, design in record["contrasts"].items()
     ]
     model = (
         "the ScreenBEAM model (Yu et al. 2016), integrated by quadrature"
@@ -122,6 +126,8 @@ def _methods(result: Contrasts) -> str:
         "Seed effects were estimated from other genes' reagents and subtracted."
         if seeds
         else "Seed effects were not modelled.",
-        "P-values are two-sided, and were adjusted within each contrast by the method of Benjamini and Hochberg.",
+        "P-values are two-sided, and were adjusted within each contrast by the method of Benjamini and Hochberg."
+        if settings["preset"] == "paper" or "zero" not in settings  # as all were in format 1
+        else "P-values are two-sided. Hits were called within each contrast by their Bayesian false discovery rate.",
     ]
     return " ".join(sentences)
