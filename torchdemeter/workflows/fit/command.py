@@ -142,7 +142,10 @@ def fit(
 
 
 def _require_two_values(screens: Screens) -> None:
-    values = sum(screens.library.gene_incidence[batch.hairpins].sum(axis=0) for batch in screens.batches)
+    library = screens.library
+    values = sum(
+        library.pool_sizes[batch.hairpins] @ library.gene_incidence[batch.hairpins] for batch in screens.batches
+    )
     if np.max(values, initial=0) < 2:
         raise InputError(
             "No gene has two hairpins, so none can be told from its hairpin's off-target effects. Check that the "

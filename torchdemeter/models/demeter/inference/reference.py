@@ -1,7 +1,8 @@
 """Starting a fit from a finished one.
 
 The reference's lines take part as a minibatch that is never visited again: their evidence is added to that of the
-new lines at every step. Priors, and the efficacies of its hairpins, stay as they were.
+new lines at every step. Priors, and the efficacies of its hairpins, stay as they were. A line that is screened
+again brings its earlier screens along, so its share is taken out of that evidence.
 """
 
 import h5py
@@ -47,7 +48,11 @@ def adopt_reference(training: Training, reference: Results) -> None:
         for name, axis in (("hairpin_lines", "hairpins"), ("effect_lines", "effects")):
             stored.carry(stored.term(f"priors.census.{name}", axis), axis, getattr(earlier, name))
         priors.earlier_lines = priors.earlier_lines.maximum(earlier.effect_lines.max())  # with its own reference's
-        _carry_evidence(stored, Evidence(training.module, earlier.evidence), priors)
+        again = len(training.screens.record.get("reference", {}).get("screened_again", ()))
+        kept = 1 - again / float(priors.earlier_lines)
+        for sums in (earlier.hairpin_lines, earlier.effect_lines, training.mixture.earlier_shape_evidence):
+            sums.mul_(kept)
+        _carry_evidence(stored, Evidence(training.module, earlier.evidence), priors, kept)
 
 
 class _Stored:
@@ -79,13 +84,13 @@ class _Stored:
         target.copy_(values)
 
 
-def _carry_evidence(stored: _Stored, target: Evidence, priors: LearnedPriors) -> None:
-    """Add up the reference's evidence, and integrate its batches' hairpin offsets out of it."""
+def _carry_evidence(stored: _Stored, target: Evidence, priors: LearnedPriors, kept: float) -> None:
+    """Add up the `kept` share of the reference's evidence, and integrate its batches' hairpin offsets out of it."""
     length = evidence_length(stored.sizes)
     flat = read_term(stored.file, "held").view(-1, length).sum(0)
     if "terms/earlier.evidence" in stored.file:
         flat += read_term(stored.file, "earlier.evidence")
-    sums = split_evidence(stored.sizes, flat)
+    sums = split_evidence(stored.sizes, kept * flat)
     several = stored.term("priors.census.screen_values", "batches lines").sign().sum(1, keepdim=True) > 1
     prior_variance = stored.term("priors.batch_variance", "") * several
     count, scale, signal, value = sums["by_batch"].permute(2, 0, 1)
