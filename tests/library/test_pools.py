@@ -9,6 +9,7 @@ from torchdemeter.assays.screens.subsets import subset
 from torchdemeter.errors import InputError
 from torchdemeter.io.records import Record
 from torchdemeter.library.joining import join_libraries
+from torchdemeter.library.pools import as_reagents, members
 from torchdemeter.library.reagent_targets import reagent_targets
 from torchdemeter.workflows.pack import pack
 
@@ -86,3 +87,12 @@ def test_other_commands_get_genes_controls_and_sequences_in_their_own_order():
     assert list(found.sequences) == ["", POOLS[1], "", "", SIRNAS[0][0]]
     assert (list(found.known), list(found.negative)) == ([1, 1, 0, 1, 1], [0, 0, 0, 1, 0])
     assert list(reagent_targets(reagents, [LONG, more], Record(), negative=["g0", "p1"]).negative) == [0, 1, 0, 0, 1]
+
+
+def test_any_label_is_spelled_the_same_when_read_again_and_a_pool_in_any_order():
+    rng, pieces = np.random.default_rng(1), [*SIRNAS[0], SIRNAS[1][0].lower(), "+", ";", ", ", " ", "dTdT", "sh1", "é"]
+    spelled = as_reagents(["".join(rng.choice(pieces, rng.integers(6))) for _ in range(2000)])
+    assert list(as_reagents(spelled)) == list(spelled)
+    owners, singles = members(spelled)
+    assert pd.Series(singles).groupby(owners).agg("+".join).tolist() == list(spelled)
+    assert set(as_reagents([" / ".join(rng.permutation(SIRNAS[0])) for _ in range(9)])) == {POOLS[0]}

@@ -114,8 +114,8 @@ class Predictor:
         variance = other_sd**2 / (1 + other_sd**2 * precision)
         off_target = Moments(other + by_seeds + self._mean_offset / np.nanmean(self.scales), variance)
         genes, seeds = np.arange(len(library.genes)), np.arange(len(library.seeds))
-        efficacies = (Moments(efficacy, 0 * efficacy) for efficacy in (gene_efficacy, seed_efficacy))
-        return Hairpins(library, True, genes, seeds, *efficacies, off_target)
+        on_genes, on_seeds = (Moments(efficacy, 0 * efficacy) for efficacy in (gene_efficacy, seed_efficacy))
+        return Hairpins(library, True, genes, seeds, on_genes, on_seeds, off_target)
 
     def _describe(self, new: Library) -> Hairpins:
         run, library, known = self.run, self.library, self._screened

@@ -7,6 +7,7 @@ from torchdemeter.analysis.verdicts.findings import Finding, Level, Verdict, fau
 from torchdemeter.analysis.verdicts.samples import judge_samples
 from torchdemeter.assays.screens.signs import SIGN_NOTE
 from torchdemeter.io.words import counted, some_of
+from torchdemeter.library.pools import pool_sizes
 from torchdemeter.results.layout import HIT_FDR
 from torchdemeter.results.reader import Results
 from torchdemeter.stats.separation import ssmd
@@ -51,7 +52,20 @@ def judge_fit(run: Results, by_line: pd.Series | None = None) -> Verdict:
     """`by_line` is the `separation`, for a caller who has it already."""
     by_line = separation(run) if by_line is None else by_line
     of_data = [*_of_sign(run), *_of_controls(run, by_line), *judge_samples(run.record), *_of_screens(run)]
-    return Verdict([*of_data, _of_training(run), *_of_genes(run), _of_hits(run)])
+    return Verdict([*of_data, _of_training(run), *_of_genes(run), *_of_pools(run), _of_hits(run)])
+
+
+def _of_pools(run: Results) -> list[Finding]:
+    if not run.has("hairpins/sequence"):
+        return []
+    hairpins, genes = run.array("library/targets").T
+    pooled = pool_sizes(run.array("hairpins/sequence"))[hairpins] > 1
+    alone = int((run.array("genes/n_hairpins")[genes[pooled]] == 1).sum())
+    text = (
+        f"One pool of siRNAs is all the evidence on {counted(alone, 'gene')}. Off-target effects that sequences do "
+        "not predict cannot be told from such a gene's own, so confirm those hits with single siRNAs."
+    )
+    return [Finding("caution" if 2 * alone > len(run.genes) else "fact", "single_pools", text)] if alone else []
 
 
 def _of_sign(run: Results) -> list[Finding]:

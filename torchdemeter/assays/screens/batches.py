@@ -52,9 +52,10 @@ class Screens:
 
     def __repr__(self) -> str:
         library = self.library
-        axes = {"lines": self.lines, "batches": self.batches, "hairpins": library.hairpins, "genes": library.genes}
-        sizes = ", ".join(f"{axis} {len(labels):,}" for axis, labels in axes.items())
-        return f"<Screens: {sizes}, seeds {len(library.seeds):,}; sequences {library.sequence_kind}>"
+        return (
+            f"<Screens: lines {len(self.lines):,}, batches {len(self.batches):,}, hairpins {len(library.hairpins):,}, "
+            f"genes {len(library.genes):,}, seeds {len(library.seeds):,}; sequences {library.sequence_kind}>"
+        )
 
 
 def unused_name(name: str, taken: Container[str]) -> str:
