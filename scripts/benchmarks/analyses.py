@@ -27,6 +27,11 @@ def cases(folder: Path, size: Size) -> Iterator[Case]:
         "partners of one gene, from a CSV": ("codependency", "scores.csv", {"genes": gene}),
         "network of one gene": ("codependency", "run", {"genes": gene, "network": True}),
         "partners of all genes": ("codependency", "run", {}),
+        "partners of all genes, within lineages": (
+            "codependency",
+            "run",
+            {"cell_lines": "models.csv", "adjust": "lineage"},
+        ),
         "biomarkers": ("biomarkers", "run", {kind: f"{kind}.csv" for kind in FEATURES} | {"cell_lines": "models.csv"}),
         "two groups of lines": ("biomarkers", "run", {"groups": "groups.csv", "case": "a"}),
         "evaluate against other scores": ("evaluate", "run", {"against": "scores.csv"}),
@@ -50,7 +55,10 @@ def _write_inputs(folder: Path, shape: str, genes: int, lines: int, features: in
     _write_run(folder / "run", screens, made, effect, sd)
     write_csv(folder / "scores.csv", pd.DataFrame(effect.T.round(4), library.genes, screens.lines).rename_axis("gene"))
     models = pd.Index([f"ACH-{number:06}" for number in range(lines)], name="ModelID")
-    write_csv(folder / "models.csv", pd.DataFrame({"CCLEName": screens.lines}, models))
+    write_csv(
+        folder / "models.csv",
+        pd.DataFrame({"CCLEName": screens.lines, "lineage": np.arange(lines) % (lines // 25 + 1)}, models),
+    )
     groups = pd.DataFrame({"cell_line": screens.lines, "group": np.resize(["a", "b", "c"], lines)})
     write_csv(folder / "groups.csv", groups, index=False)
     for kind, multiple in FEATURES.items():

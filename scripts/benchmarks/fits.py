@@ -9,6 +9,7 @@ from scripts.benchmarks.cases import Case, Size
 
 def cases(folder: Path, size: Size) -> Iterator[Case]:
     yield Case("--help", "--help")
+    yield Case("fit --help", "fit --help")
     yield Case("demo", "demo --overwrite", "td.demo(overwrite=True)")
     for shape in ("single", "few", "combined", "achilles") if size == "large" else ("tiny", "medium"):
         gene, line = _write_inputs(folder, shape)

@@ -1,18 +1,29 @@
 """Dependencies that differ between two groups of cell lines."""
 
+from os import PathLike
+from os.path import isfile
+from typing import TypeAlias
+
 import numpy as np
 import pandas as pd
 from scipy import special
 
 from torchdemeter.analysis.adjustment import Adjustment
+from torchdemeter.analysis.cell_lines import LineIndex
 from torchdemeter.analysis.columns import GENE_COLUMNS, LINEAGE_COLUMNS, in_format
 from torchdemeter.analysis.matrices import Matrix
 from torchdemeter.analysis.pair_tests import Side, is_confounded, pair_table, within_lineages
+from torchdemeter.analysis.searches import Names
 from torchdemeter.errors import InputError
+from torchdemeter.io.records import some
 from torchdemeter.io.schemas import Column, TableFormat
-from torchdemeter.io.words import some_of
+from torchdemeter.io.tables import Source
+from torchdemeter.io.words import listed, some_of
+from torchdemeter.results.lookup import find_lines
 from torchdemeter.stats.covariates import Covariates
 from torchdemeter.stats.fdr import benjamini_hochberg
+
+Group: TypeAlias = Names | PathLike[str]
 
 LEAST_IN_GROUP = 2
 
@@ -33,6 +44,44 @@ DIFFERENCES = TableFormat(
         *LINEAGE_COLUMNS,
     ),
 )
+
+
+def two_groups(
+    scores: Matrix,
+    index: LineIndex,
+    usable: np.ndarray,
+    case: Group,
+    control: Group | None,
+    groups: Source | None,
+    column: str | None,
+) -> tuple[np.ndarray, np.ndarray]:
+    """The places of the case lines and of the control lines, among the `usable` ones."""
+    labels, source = (scores.lines, scores.source) if groups is None else index.groups(groups, column, "groups")
+
+    def members(names: Group, role: str) -> np.ndarray:
+        if isinstance(names, PathLike) or (isinstance(names, str) and isfile(names)):  # noqa: PTH113
+            return index.listed(names, role)
+        known = sorted(set(labels) - {""})
+        given = [names] if isinstance(names, str) and names in known else listed(names)  # a name may hold a comma
+        if groups is None:
+            places = index.find(given)
+            find_lines(np.array(given, object)[places < 0].tolist(), scores.lines, source)
+            return np.unique(places)
+        if unknown := [name for name in given if name not in known]:
+            raise InputError(f"{source} puts no line with scores in the group {unknown[0]!r}. It has {some(known, 8)}.")
+        return np.flatnonzero(np.isin(labels, given))
+
+    first = members(case, "case")
+    second = np.setdiff1d(np.flatnonzero(labels != ""), first) if control is None else members(control, "control")
+    if len(both := np.intersect1d(first, second)):
+        raise InputError(f"--case and --control both have {some(scores.lines[both])}. Keep each line in one group.")
+    first, second = (np.flatnonzero(np.isin(usable, side)) for side in (first, second))
+    if min(len(first), len(second)) < LEAST_IN_GROUP:
+        raise InputError(
+            f"There are {len(first)} case and {len(second)} control lines, and each group needs {LEAST_IN_GROUP}. "
+            'For the samples of one screen, use "torchdemeter contrast".'
+        )
+    return first, second
 
 
 def compare_groups(

@@ -4,19 +4,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from os import PathLike
-from os.path import isfile
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from torchdemeter.analysis.adjustment import find_adjustment
 from torchdemeter.analysis.associations import associate
 from torchdemeter.analysis.cell_lines import LineIndex
 from torchdemeter.analysis.essentiality import classify_dependencies
-from torchdemeter.analysis.groups import LEAST_IN_GROUP, compare_groups
-from torchdemeter.analysis.matrices import Axis, Matrix
+from torchdemeter.analysis.groups import Group, compare_groups, two_groups
+from torchdemeter.analysis.matrices import Axis
 from torchdemeter.analysis.relations import GenePairs
 from torchdemeter.analysis.scores import Scores, ScoreSource, dependent_lines, is_run, read_scores
 from torchdemeter.analysis.searches import (
@@ -33,16 +31,13 @@ from torchdemeter.analysis.verdicts.findings import Verdict
 from torchdemeter.assays.cell_lines import read_line_table
 from torchdemeter.errors import InputError
 from torchdemeter.io.options import Count
-from torchdemeter.io.records import Record, some
+from torchdemeter.io.records import Record
 from torchdemeter.io.sheets import MAX_BYTES
 from torchdemeter.io.streams import check_file
 from torchdemeter.io.tables import Source
 from torchdemeter.io.words import listed
-from torchdemeter.results.lookup import find_lines
 from torchdemeter.results.tables import Tables
 from torchdemeter.workflows.options import Preset, command
-
-Group: TypeAlias = Names | PathLike[str]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -173,7 +168,7 @@ def biomarkers(
     adjustment = find_adjustment(tested, table, adjust, record)
     index, associations, differences = LineIndex(tested, table, record), None, None
     if case is not None:
-        sides = _two_groups(tested, index, adjustment.lines, case, control, groups, group_by)
+        sides = two_groups(tested, index, adjustment.lines, case, control, groups, group_by)
         differences = compare_groups(
             tested.take(lines=adjustment.lines), *sides, adjustment.for_groups_by(group_by), paper
         )
@@ -194,41 +189,3 @@ def biomarkers(
     if output:
         result.save_to(output)
     return result
-
-
-def _two_groups(
-    scores: Matrix,
-    index: LineIndex,
-    usable: np.ndarray,
-    case: Group,
-    control: Group | None,
-    groups: Source | None,
-    column: str | None,
-) -> tuple[np.ndarray, np.ndarray]:
-    """The places of the case lines and of the control lines, among the `usable` ones."""
-    labels, source = (scores.lines, scores.source) if groups is None else index.groups(groups, column, "groups")
-
-    def members(names: Group, role: str) -> np.ndarray:
-        if isinstance(names, PathLike) or (isinstance(names, str) and isfile(names)):  # noqa: PTH113
-            return index.listed(names, role)
-        known = sorted(set(labels) - {""})
-        given = [names] if isinstance(names, str) and names in known else listed(names)  # a name may hold a comma
-        if groups is None:
-            places = index.find(given)
-            find_lines(np.array(given, object)[places < 0].tolist(), scores.lines, source)
-            return np.unique(places)
-        if unknown := [name for name in given if name not in known]:
-            raise InputError(f"{source} puts no line with scores in the group {unknown[0]!r}. It has {some(known, 8)}.")
-        return np.flatnonzero(np.isin(labels, given))
-
-    first = members(case, "case")
-    second = np.setdiff1d(np.flatnonzero(labels != ""), first) if control is None else members(control, "control")
-    if len(both := np.intersect1d(first, second)):
-        raise InputError(f"--case and --control both have {some(scores.lines[both])}. Keep each line in one group.")
-    first, second = (np.flatnonzero(np.isin(usable, side)) for side in (first, second))
-    if min(len(first), len(second)) < LEAST_IN_GROUP:
-        raise InputError(
-            f"There are {len(first)} case and {len(second)} control lines, and each group needs {LEAST_IN_GROUP}. "
-            'For the samples of one screen, use "torchdemeter contrast".'
-        )
-    return first, second
