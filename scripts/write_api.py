@@ -18,6 +18,7 @@ from torchdemeter.cli.main import COMMANDS
 from torchdemeter.io.options import bare, described, members
 
 PAGE = Path(__file__).parents[1] / "docs" / "api.md"
+HOOKS = ("output", "write", "written")  # what the commands call on their results; users call `save`
 HEAD = """<!-- Written by `python -m scripts.write_api`. Edit the docstrings, and not this page. -->
 # API reference
 
@@ -61,13 +62,14 @@ def page() -> str:
 
 
 def _function(function: Any, note: str = "") -> list[str]:
-    about = docstring_parser.parse(inspect.getdoc(function) or "", docstring_parser.DocstringStyle.GOOGLE)
+    about = _parsed(function)
     signature, meanings = inspect.signature(function), {entry.arg_name: entry.description for entry in about.params}
     parts = [f"### {function.__name__}\n", f"{(about.description or '').strip()}\n", note]
     if not meanings:
         return [*parts, f"`{_call(function.__name__, function)}`\n"]
     leading = [name for name, entry in signature.parameters.items() if entry.kind is entry.POSITIONAL_OR_KEYWORD]
-    parts.append(f"`{function.__name__}({', '.join(leading)}, *, ...) -> {_type(signature.return_annotation)}`\n")
+    leading += ["*, ..."] * (len(leading) < len(signature.parameters))
+    parts.append(f"`{function.__name__}({', '.join(leading)}) -> {_type(signature.return_annotation)}`\n")
     rows = [
         (f"`{name}`", _type(entry.annotation, True), _default(entry.default), meanings.get(name) or "")
         for name in dict.fromkeys([*meanings, *signature.parameters])
@@ -87,6 +89,8 @@ def _class(kind: type, listed: list[type]) -> list[str]:
     elif is_dataclass(kind):
         names = (f"`{entry.name}`" for entry in fields(kind) if not entry.name.startswith("_"))
         parts.append(f"Fields: {', '.join(names)}.\n")
+    elif "__init__" in vars(kind) and kind.__name__ in td.__all__ and not issubclass(kind, BaseException):
+        parts.append(f"`{_call(kind.__name__, kind.__init__)}`\n")
     inherited = bases[0].__mro__ if bases else ()
     return [*parts, *_bullets({name: item for name, (item, owner) in _members(kind).items() if owner not in inherited})]
 
@@ -97,7 +101,7 @@ def _members(kind: type) -> dict[str, tuple[Any, type]]:
     for owner in reversed([base for base in kind.__mro__ if _is_ours(base)]):
         for name, item in vars(owner).items():
             inner = _function_of(item)
-            if not name.startswith("_") and inspect.isfunction(inner) and inner.__doc__:
+            if not name.startswith("_") and name not in HOOKS and inspect.isfunction(inner) and inner.__doc__:
                 found[name] = item, owner
     return dict(sorted(found.items()))
 
@@ -107,15 +111,16 @@ def _bullets(items: dict[str, Any]) -> Iterator[str]:
     for name, item in items.items():
         inner = _function_of(item)
         label = name if isinstance(item, property | cached_property) else _call(name, inner)
-        lines.append(f"- `{label}`: {_line(inner.__doc__)}\n")
+        about = _parsed(inner)
+        lines.append(f"- `{label}`: {_line(about.description or '')}".removesuffix(": ") + "\n")
+        lines += [f"  - `{entry.arg_name}`: {_line(entry.description or '')}\n" for entry in about.params]
+        lines += [f"  - Returns: {_line(about.returns.description or '')}\n"] if about.returns else []
     yield "".join(lines)
 
 
 def _own_functions(module: ModuleType) -> dict[str, Any]:
     found = inspect.getmembers(module, inspect.isfunction)
-    return {
-        name: item for name, item in found if item.__module__ == module.__name__ and item.__doc__ and name[0] != "_"
-    }
+    return {name: item for name, item in found if item.__globals__ is vars(module) and not name.startswith("_")}
 
 
 def _returned(functions: list[Any], listed: list[type]) -> list[type]:
@@ -123,6 +128,10 @@ def _returned(functions: list[Any], listed: list[type]) -> list[type]:
     kinds = {kind for item in functions for kind in members(inspect.signature(item).return_annotation)}
     ours = {kind for kind in kinds if inspect.isclass(kind) and _is_ours(kind)}
     return sorted((ours | {Finding, Verdict}) - set(listed), key=lambda kind: kind.__name__)
+
+
+def _parsed(function: Any) -> docstring_parser.Docstring:
+    return docstring_parser.parse(inspect.getdoc(function) or "", docstring_parser.DocstringStyle.GOOGLE)
 
 
 def _function_of(item: Any) -> Any:

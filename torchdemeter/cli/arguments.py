@@ -45,7 +45,8 @@ def add_arguments(
         required = name in needed
         if not shown[name].startswith("-"):
             how["nargs"] = ("+" if required else "*") if "nargs" in how else (None if required else "?")
-            parser.add_argument(name, **how | {"metavar": shown[name], "action": "store"})
+            how.update(metavar=shown[name], action="store")
+            parser.add_argument(name, **how)
             continue
         spellings = dict.fromkeys([shown[name], shown[name].replace("normalise", "normalize")])
         parser.add_argument(*spellings, required=required, **how)

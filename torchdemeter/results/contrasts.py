@@ -91,7 +91,7 @@ _SCREENBEAM_NAMES = {
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Contrasts(StoredTables):
-    """The columns of each table are those of its format above."""
+    """The tables of `contrast`, which are those of the files with the same names."""
 
     COMMAND, RECORD_FILE, TABLES, STORE = "contrast", HDF5_NAME, TABLES, CONTRASTS
     OTHER_FILES = (REPORT_NAME,)

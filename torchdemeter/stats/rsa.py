@@ -31,7 +31,7 @@ class Rsa:
     def __call__(self, scores: np.ndarray) -> np.ndarray:
         """[genes], from `scores` [reagents], compared in single precision. NaN for a gene with no score."""
         measured = ~np.isnan(scores)
-        result, total = np.full(self._genes, np.nan), np.count_nonzero(measured)
+        result, total = np.full(self._genes, np.nan), int(np.count_nonzero(measured))
         # Sorting pairs packed into one integer is three times faster than an argsort.
         bits = (scores[measured].astype(np.float32) + 0).view(np.int32).astype(np.int64)
         by_score = np.sort((bits ^ (bits >> 63 & _LOW >> 1)) << 32 | self._owners[measured])

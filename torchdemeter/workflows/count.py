@@ -39,6 +39,8 @@ _WORTH_WAITING = 1 << 30  # bytes of FASTQ that are still checked when the sheet
 
 @dataclass(frozen=True, eq=False, repr=False)
 class ReadCounts(Tables):
+    """The tables of `count`."""
+
     TABLES = ("counts", "summary", "unmapped")
 
     counts: pd.DataFrame  # reagent, gene, sequence, then the samples
