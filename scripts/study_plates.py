@@ -16,7 +16,8 @@ import numpy as np
 import pandas as pd
 
 import torchdemeter as td
-from torchdemeter.models.shrinkht.simulation import simulate_matrix, simulate_wells
+from torchdemeter.assays.arrayed.simulation import simulate_genes, simulate_matrix, simulate_wells
+from torchdemeter.stats.rsa import rsa
 
 N = 960
 PUBLISHED = {
@@ -158,8 +159,33 @@ def wells(folder, seeds):
         print(f"{name}:", "; ".join(f"{p:.0%} active {described(found[p])}" for p in found), flush=True)
 
 
+def true_hits(score, active, false_share):
+    """The most true hits in a top list that has no more than this share of false ones."""
+    found = active[score.sort_values(ascending=False, kind="stable").index].cumsum().to_numpy()
+    return found[1 - found / np.arange(1, len(found) + 1) <= false_share].max(initial=0)
+
+
+def genes(folder, seeds):
+    """Genome-scale screens of single siRNAs and of pools. Other scores are cut at the false share of our calls."""
+    for name, options in {"3 siRNAs a gene": {}, "pools of four": {"per_gene": 4, "pooled": True}}.items():
+        rows = []
+        for seed in seeds:
+            table, truth = simulate_genes(18_000, np.random.default_rng(seed), **options)
+            result, active = td.plates(table), truth > 0
+            found, hits = result.genes.set_index("gene"), result.hits
+            called = active[found.index[found.call != ""]]
+            scores = {"genes.csv": -found.lfdr, "RSA": -rsa(-hits.raw_effect, hits.gene)}
+            scores["plain mean"] = hits.groupby("gene").raw_effect.mean()
+            rows.append({"active": active.sum(), "calls": len(called), "false share": 1 - called.mean()})
+            for label, share in ("the same", rows[-1]["false share"]), ("10%", 0.1):
+                rows[-1] |= {
+                    f"{key} at {label}": true_hits(score, active, share + 1e-9) for key, score in scores.items()
+                }
+        print(f"{name}:\n{pd.DataFrame(rows).mean().round(3).to_string()}", flush=True)
+
+
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (screen, recovery, roc, calls, wells)}
+    parts = {part.__name__: part for part in (screen, recovery, roc, calls, wells, genes)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--seeds", type=int, default=20)

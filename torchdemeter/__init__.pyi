@@ -27,7 +27,7 @@ from .workflows.load import load as load
 from .workflows.map import map_hairpins as map_hairpins
 from .workflows.merge import merge as merge
 from .workflows.pack import pack as pack
-from .workflows.plates import plates as plates
+from .workflows.plates.command import plates as plates
 from .workflows.report import figures as figures
 from .workflows.report import report as report
 from .workflows.simulate import simulate as simulate

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from scripts.benchmarks.cases import Case, Size
+from torchdemeter.assays.arrayed.simulation import simulate_matrix, simulate_wells
 from torchdemeter.io.csv_output import write_csv
-from torchdemeter.models.shrinkht.simulation import simulate_matrix, simulate_wells
 
 
 def cases(folder: Path, size: Size) -> Iterator[Case]:

@@ -15,8 +15,8 @@ from tests.assays.arrayed.made_up import library, long_table
 from tests.manual import run_examples, text
 from tests.reporting.pages import CONTRAST, counts, visible_text
 from tests.results.made_up import MadeUp
+from torchdemeter.assays.arrayed.simulation import simulate_matrix
 from torchdemeter.cli.main import main
-from torchdemeter.models.shrinkht.simulation import simulate_matrix
 
 
 def options(path):

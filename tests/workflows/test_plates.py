@@ -6,8 +6,8 @@ import pytest
 
 import torchdemeter as td
 from tests.assays.arrayed.made_up import DESIGN, HIT_EFFECT, POSITIVE_EFFECT, called, library, long_table, true_hits
+from torchdemeter.assays.arrayed.simulation import simulate_wells
 from torchdemeter.cli.main import main
-from torchdemeter.models.shrinkht.simulation import simulate_wells
 
 WELLS = library(4)
 LONG, HITS = long_table(WELLS), true_hits(WELLS)

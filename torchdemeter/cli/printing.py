@@ -45,9 +45,11 @@ def contrast(result: Any, options: Namespace) -> None:
 
 def plates(result: Any, options: Namespace) -> None:
     show_notes(result.record["notes"])
-    top = result.hits[["reagent", "effect", "sd", "lfdr", "bfdr"]].head(_SHOWN)
-    table = top.to_string(index=False, float_format="{:.3g}".format)
-    show_results([*result.summary(), "", "The first rows of hits.csv:", table, *result.verdict.summary()], options.out)
+    lines = result.summary()
+    for name, columns in ("hits", "reagent effect sd lfdr bfdr"), ("genes", "gene n_reagents effect sd fdr"):
+        if len(top := getattr(result, name)[columns.split()].head(_SHOWN)):
+            lines += ["", f"The first rows of {name}.csv:", top.to_string(index=False, float_format="{:.3g}".format)]
+    show_results([*lines, *result.verdict.summary()], options.out)
 
 
 def pack(screens: Any, options: Namespace) -> None:

@@ -20,6 +20,7 @@ from torchdemeter.io.numbers import NUMBER
 from torchdemeter.io.schemas import TableFormat
 from torchdemeter.io.sheets import cell_text, read_sheets
 from torchdemeter.io.tables import Source
+from torchdemeter.io.words import word
 
 MAX_CHARACTERS = 64 << 20
 ROW_LETTERS = (*"ABCDEFGHIJKLMNOPQRSTUVWXYZ", "AA", "AB", "AC", "AD", "AE", "AF")
@@ -79,8 +80,11 @@ def header_row(source: Source, layout: TableFormat) -> list[str]:
         return [cell_text(name).strip() for name in (*source.index.names, *source.columns)]
     with _readable(Path(source)):
         texts = [next(blocks, "") for blocks in read_sheets(Path(source)).values()]
-    rows = [row.cells for text in texts for mark in SEPARATORS for row in first_rows(text[: 1 << 20], mark)]
-    return max(rows, key=lambda row: len(matched_columns(row, layout)), default=[])
+    marks = [(text[: 1 << 20], mark) for text in texts for mark in SEPARATORS if mark in text or mark == "\t"]
+    rows = [row.cells for text, mark in marks for row in first_rows(text, mark)]
+    known = {word(name) for column in layout.columns for name in (column.name, *column.aliases)}
+    named = [row for row in rows if not known.isdisjoint(map(word, row))] or rows[:1]
+    return max(named, key=lambda row: len(matched_columns(row, layout)), default=[])
 
 
 def header_of(source: Source, layout: TableFormat) -> tuple[set[str], list[str]]:

@@ -1,9 +1,10 @@
 """The results of an arrayed screen, and their files."""
 
+import math
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import pandas as pd
 
@@ -37,11 +38,36 @@ HITS = TableFormat(
         Column("bfdr", "float", "The mean of the lfdrs at or below this one."),
         Column("call", "text", "For a hit, what it does, in words; otherwise blank."),
         _RAW_EFFECT,
-        Column("n_values", "integer", "The samples in which it has a value."),
+        Column("n_values", "integer", "The samples in which it has a value, not counting a failed well."),
         Column("equivalent_replicates", "float", "Its number of values over its effective number of parameters."),
         _GENE,
         _PLATE,
         _WELL,
+        Column("sequence", "text", "Its sequence, if known. A pool's are joined by +."),
+        Column("on_target", "float", "The part of its effect that comes from its genes. Blank without genes."),
+        Column("seed_effect", "float", "The part that its seeds and the rest of its sequence predict."),
+    ),
+)
+GENES = TableFormat(
+    "plates-out-genes",
+    "genes.csv: one row for each gene, the surest hit first. It has no rows if the reagents have no genes.",
+    (
+        Column("gene", "text", "The gene. Genes with the same reagents are joined by &."),
+        Column("n_reagents", "integer", "Its reagents that have a result. A pool is one."),
+        Column(
+            "effect",
+            "float",
+            "The posterior mean of its average reagent's on-target effect, counted from an inert reagent, and signed "
+            "as in hits.csv.",
+        ),
+        Column("sd", "float", "The effect's posterior SD."),
+        Column("lfdr", "float", "The probability that the gene does not act in the direction asked for."),
+        Column("fdr", "float", "The mean of the lfdrs at or below this one."),
+        Column("call", "text", "For a hit, what its knockdown does, in words; otherwise blank."),
+        Column("unshrunk_effect", "float", "The effect with seeds corrected, but without the genes' prior."),
+        Column("unshrunk_se", "float", "Its standard error."),
+        Column("n_sequences", "integer", "The known sequences in its reagents."),
+        Column("best_reagent", "text", "Its strongest reagent, once seeds are corrected."),
     ),
 )
 CONTROLS = TableFormat(
@@ -53,6 +79,7 @@ CONTROLS = TableFormat(
         _PLATE,
         _WELL,
         *_POSTERIOR,
+        Column("call", "text", "What the well does, in words, if its lfdr is within the FDR; otherwise blank."),
         _RAW_EFFECT,
         Column("percentile", "float", "The percentage of reagents with a smaller effect."),
     ),
@@ -73,6 +100,7 @@ QUALITY = TableFormat(
             "edge_effect", "float", "The median of the outermost reagent wells less the others', after the logarithm."
         ),
         Column("edge_effect_left", "float", "The same after normalisation."),
+        Column("zero", "text", "What set the plate's level: library, controls, or undecided between them."),
     ),
 )
 WELLS = TableFormat(
@@ -89,16 +117,22 @@ WELLS = TableFormat(
         Column("normalised", "float", "After the logarithm and normalisation, before the offsets. Blank if left out."),
     ),
 )
-TABLES = {"hits": HITS, "controls": CONTROLS, "plate_quality": QUALITY, "wells": WELLS}
+TABLES = {"hits": HITS, "genes": GENES, "controls": CONTROLS, "plate_quality": QUALITY, "wells": WELLS}
+# The columns that format 1 lacks, with what they hold for it.
+_ADDED: dict[str, dict[str, Any]] = {
+    "hits": {"sequence": "", "on_target": math.nan, "seed_effect": math.nan},
+    "controls": {"call": ""},
+    "plate_quality": {"zero": ""},
+}
 STORE = Hdf5Format(
     "torchdemeter-plates",
-    1,
+    2,
     "hits.h5: the tables of an arrayed screen's results, a dataset for each column.",
     (
         Dataset(
             "record", "text", (), "JSON: what the effect means, the settings, fitted priors, offsets, inputs, notes."
         ),
-        *column_datasets(TABLES),
+        *column_datasets(TABLES, ["genes", *(f"{t}/{c}" for t, added in _ADDED.items() for c in added)]),
     ),
 )
 HDF5_NAME = "hits.h5"
@@ -112,10 +146,18 @@ class PlateHits(StoredTables):
     OTHER_FILES = ("summary.txt", REPORT_NAME)
 
     hits: pd.DataFrame
+    genes: pd.DataFrame
     controls: pd.DataFrame
     plate_quality: pd.DataFrame
     wells: pd.DataFrame
     record: dict[str, Any]
+
+    @classmethod
+    def _from_stored(cls, tables: dict[str, pd.DataFrame], record: dict[str, Any], version: int) -> Self:
+        if version == 1:
+            tables = {name: table.assign(**_ADDED.get(name, {})) for name, table in tables.items()}
+            record = {"zero": None, "genes": None, "noise_power": 0.0} | record
+        return super()._from_stored(tables, record, version)
 
     def __repr__(self) -> str:
         return "\n".join(self.summary())
@@ -127,6 +169,7 @@ class PlateHits(StoredTables):
         fdr, called = record["settings"]["fdr"], int((self.hits["call"] != "").sum())
         return [
             f"{called:,} of {self.hits['lfdr'].count():,} reagents are hits at a Bayesian FDR of {fdr:g}.",
+            *[f"So are {(self.genes['call'] != '').sum():,} of {len(self.genes):,} genes."] * bool(len(self.genes)),
             *record["meaning"].splitlines(),
             f"Effect prior: {effect['family']}, mean {effect['mean']:.4g}, SD {effect['sd']:.4g}, "
             f"mode {effect['mode']:.4g}.",

@@ -18,7 +18,7 @@ def changed(column, value):
 
 
 CASES = {
-    "(plate P2, well B03, sample u1): 0 has no logarithm": {"table": changed("value", 0)},
+    "(plate P2, well B03, sample u1): -9999 has no logarithm": {"table": changed("value", -9999)},
     "(plate P2, well B03, sample u1): inf is too large": {"table": changed("value", np.inf)},
     "(plate P2, well B04, sample u1): this well is given twice": {"table": changed("well", "B4")},
     "row 111: 'B49' is not a well": {"table": changed("well", "B49")},

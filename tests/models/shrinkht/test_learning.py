@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import torchdemeter as td
-from torchdemeter.models.shrinkht.simulation import simulate_matrix
+from torchdemeter.assays.arrayed.simulation import simulate_matrix
 
 N = 960
 

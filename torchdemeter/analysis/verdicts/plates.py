@@ -18,10 +18,16 @@ PLATE_FAULTS = {
     "edges": ("edge effect", "The edge differs from the middle by more than the reagents' SD"),
     "lost_wells": ("wells lost", "Over a tenth of the wells are flagged or blank"),
 }
+_ZEROS: dict[str, tuple[Level, str]] = {
+    "library": ("fact", "Most reagents are alike, as inert ones are, so they count as no effect."),
+    "controls": ("fact", "A separate group of reagents matches the controls, so these count as no effect."),
+    "undecided": ("caution", "The data cannot tell which has no effect, so a hit must pass both."),
+}
 
 
 def judge_plates(result: PlateHits) -> Verdict:
-    return Verdict([*_of_controls(result), *_of_samples(result.wells), *_of_plates(result), *_of_hits(result)])
+    of_assay = [*_of_controls(result), *_of_samples(result.wells), *_of_plates(result)]
+    return Verdict([*of_assay, *_of_zeros(result), *_of_hits(result), *_of_genes(result)])
 
 
 def plate_table(result: PlateHits) -> pd.DataFrame:
@@ -58,7 +64,7 @@ def _of_controls(result: PlateHits) -> list[Finding]:
 
 def _of_samples(wells: pd.DataFrame) -> list[Finding]:
     values = wells[wells["role"] == "sample"].groupby(["reagent", "sample"], sort=False)["normalised"].mean().unstack()
-    agreement = values.corr(min_periods=FEWEST_PAIRS)
+    agreement = values.rank().corr(min_periods=FEWEST_PAIRS)  # by ranks, which a few failed wells hardly move
     best = agreement.mask(np.eye(len(agreement), dtype=bool)).max().dropna()
     if best.empty:
         return [Finding("unchecked", "replicates", "There are no replicate samples to compare.")]
@@ -93,6 +99,40 @@ def _of_hits(result: PlateHits) -> list[Finding]:
         text += f", led by {some_of(names[:3])}. A hit {hits['call'].iloc[0]}"
     found = [Finding("fact", "hits", f"{text}.")]
     if len(hits) > tested / 2:
-        text = "Most reagents are hits, so what counts as no effect is in doubt."
-        found.append(Finding("caution", "zero", text, advice="Try --baseline mode."))
+        text = "Most reagents are hits, which is true only of a library of hits."
+        found.append(Finding("caution", "most_are_hits", text, advice="--threshold asks for larger effects."))
+    return found
+
+
+def _of_zeros(result: PlateHits) -> list[Finding]:
+    zero, table, found = result.record["zero"], result.plate_quality, []
+    advice = "--zero controls or --zero library settles it."
+    if zero and zero["differ"] and not zero["chosen"]:
+        level, outcome = _ZEROS[zero["source"]]
+        gap = f"The negative controls lie {abs(zero['controls'] - zero['library']):.2g} from the typical reagent."
+        found.append(Finding(level, "zero", f"{gap} {outcome}", advice=advice * (level == "caution")))
+    if (table["zero"] != "controls").any():
+        plates = {source: "plate " + table["plate"][table["zero"] == source].unique() for source in _ZEROS}
+        text = "These plates hold mostly hits or few reagents, so their controls set their level."
+        found += faults("fact", "plate_zeros", text, plates["controls"])
+        text = "On these plates the reagents and the controls disagree about no effect, and a hit must pass both."
+        found += faults("caution", "plate_zeros", text, plates["undecided"], advice)
+    return found
+
+
+def _of_genes(result: PlateHits) -> list[Finding]:
+    if not (about := result.record["genes"]):
+        return []
+    hits = result.genes[result.genes["call"] != ""]
+    text = f"{len(hits):,} of {counted(len(result.genes), 'gene')} are hits"
+    found = [Finding("fact", "genes", text + f", led by {some_of(hits['gene'][:3])}" * bool(len(hits)) + ".")]
+    if about["sequences"] == "none":
+        text = "Without sequences, the effects of seeds on other genes are not corrected."
+        found.append(Finding("fact", "seeds", text, advice="Give the vendor's sheet with --library."))
+    if about["single_share"] > 0.5:
+        text = (
+            f"{about['single_share']:.0%} of the genes have one reagent or pool. For those, the gene's effect cannot "
+            "be told from an off-target effect that no seed predicts, so confirm each hit with another siRNA."
+        )
+        found.append(Finding("caution", "single_reagents", text))
     return found

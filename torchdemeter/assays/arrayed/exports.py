@@ -94,7 +94,8 @@ class Exports:
         return [(grid, numbers[grid]) for grid in distinct[0]]
 
     def _note_words(self, cells: np.ndarray, place: Callable[[int], str]) -> None:
-        self._unmeasured += [f"{place(index)}: {cells[index]}" for index in np.flatnonzero(_is_unmeasured(cells))]
+        indices = np.flatnonzero(_is_unmeasured(cells)).tolist()
+        self._unmeasured += [f"{place(index)}: {cells[index]}" for index in indices]
 
 
 def _is_unmeasured(cells: np.ndarray) -> np.ndarray:

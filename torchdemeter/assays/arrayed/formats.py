@@ -69,7 +69,17 @@ _ROLE = _optional(
     "control",
     "control type",
 )
-_CONTENTS = _REAGENT, _GENE, _ROLE
+_SEQUENCE = _optional(
+    "sequence",
+    "The siRNA's sense strand, or a pool's, joined by + or ;.",
+    "sequences",
+    "sense sequence",
+    "sense strand",
+    "siRNA sequence",
+    "sense siRNA sequence",
+    "target sequence",
+)
+_CONTENTS = _REAGENT, _GENE, _ROLE, _SEQUENCE
 _FLAG = _optional(
     "flag", "Anything but blank, no, false, 0, ok or the like leaves the well out.", "flagged", "exclude", "excluded"
 )
@@ -99,7 +109,7 @@ DESIGN = _WithOthers(
 MATRIX = TableFormat(
     "plates-matrix",
     "Reagents by samples.",
-    (_required(_REAGENT), _GENE, _ROLE),
+    (_required(_REAGENT), _GENE, _ROLE, _SEQUENCE),
     "a normalised log value for each sample",
 )
 WIDE = TableFormat(

@@ -15,7 +15,7 @@ from torchdemeter.io.grids import file_sha256, header_of, read_grids
 from torchdemeter.io.records import Record, some
 from torchdemeter.io.tables import Source, checked_text, read_table
 
-CONTENTS = "reagent", "gene", "role"
+CONTENTS = "reagent", "gene", "role", "sequence"
 _NO_ID = "", "NA", "N/A", "#N/A", "NaN", "nan", "-"
 _NOT_FLAGGED = *map(str.casefold, _NO_ID), "no", "n", "none", "false", "f", "0", "ok", "good", "pass", "valid"
 
@@ -67,10 +67,10 @@ def apply_configuration(readings: pd.DataFrame, path: Path, record: Record) -> p
 
 
 def name_wells(rows: pd.DataFrame, positive: Sequence[str], negative: Sequence[str], record: Record) -> pd.DataFrame:
-    """Settle each row's `reagent`, `gene` and `role`. `positive` and `negative` are further names of the controls."""
+    """Settle each row's `reagent`, `gene`, `role` and `sequence`. `positive` and `negative` name the controls."""
     has_ids = "reagent" in rows or "gene" in rows
-    reagent, gene, written = (np.array(rows.get(name, [""] * len(rows)), object) for name in CONTENTS)
-    for ids in reagent, gene:
+    reagent, gene, written, sequence = (np.array(rows.get(name, [""] * len(rows)), object) for name in CONTENTS)
+    for ids in reagent, gene, sequence:
         ids[pd.Series(ids).isin(_NO_ID)] = ""
     label = np.where(reagent == "", gene, reagent)
     # Without a column of roles, a well may be labelled `pos`. Short words are left alone, since genes have such names.
@@ -101,7 +101,7 @@ def name_wells(rows: pd.DataFrame, positive: Sequence[str], negative: Sequence[s
         shared = pd.Series(place).groupby(label).transform("nunique").to_numpy() > 1
         label = np.where(label == "", np.where(role == "sample", place, written), label)
         label = np.where(shared & (reagent == "") & (gene != "") & (role == "sample"), label + " " + place, label)
-    return rows.assign(reagent=np.where(label == "", written, label), gene=gene, role=role)
+    return rows.assign(reagent=np.where(label == "", written, label), gene=gene, role=role, sequence=sequence)
 
 
 def flagged_wells(readings: pd.DataFrame, sources: Sequence[Source], record: Record) -> np.ndarray:

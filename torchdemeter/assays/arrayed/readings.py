@@ -20,7 +20,7 @@ from torchdemeter.io.grids import Grid, file_sha256, read_grids
 from torchdemeter.io.records import Record, some
 from torchdemeter.io.schemas import TableFormat
 from torchdemeter.io.tables import Source, Table, read_table
-from torchdemeter.io.words import counted
+from torchdemeter.io.words import counted, word
 
 MAX_READINGS = 5_000_000
 
@@ -143,6 +143,8 @@ def assign_samples(
     `written` keeps the name that a reading came with.
     """
     source = readings["source"].iloc[0]
+    if "sample" not in readings:
+        readings = _without_plate_batches(readings, nuisance)
     described = [name for name in dict.fromkeys(("treatment", *FACTORS, *nuisance)) if name in readings]
     if "sample" not in readings:
         if sheet and "plate" in readings and ("plate" in sheet.rows or not described):
@@ -167,7 +169,7 @@ def assign_samples(
     record.note("Samples that are not in the design are left out.", readings["sample"][~known].unique())
     readings = readings[known].reset_index(drop=True)
     if "plate" in rows:  # physical plates, which make up samples
-        rows = rows.set_index("sample")
+        rows = _without_plate_batches(rows, nuisance).set_index("sample")
         rows["sample"] = sample_names(rows, nuisance)
         readings = readings.assign(**{name: readings["written"].map(rows[name]) for name in ("plate", "sample")})
         rows = rows.drop(columns="plate").drop_duplicates(ignore_index=True)
@@ -184,6 +186,14 @@ def assign_samples(
         (f"plate {plate} of sample {sample}" for sample, plate in lacking.index[lacking]),
     )
     return readings, Sheet(sheet.source, rows)
+
+
+def _without_plate_batches(rows: pd.DataFrame, nuisance: Sequence[str]) -> pd.DataFrame:
+    """A batch that holds all replicates of its plates, as cellHTS2's do, goes out with those plates' levels."""
+    replicates = [name for name in FACTORS if name in rows and name != "batch"]
+    if "batch" in map(word, nuisance) or not replicates or not {"batch", "plate"} <= set(rows):
+        return rows
+    return rows.drop(columns="batch") if rows.groupby("plate")["batch"].nunique().max() == 1 else rows
 
 
 def _check_unique(readings: pd.DataFrame) -> None:

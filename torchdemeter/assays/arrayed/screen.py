@@ -12,7 +12,7 @@ from torchdemeter.assays.arrayed import maps, readings
 from torchdemeter.assays.arrayed.design import Design, Sheet, make_design, read_sheet
 from torchdemeter.assays.arrayed.exports import Exports
 from torchdemeter.assays.arrayed.formats import FACTORS, LONG, MATRIX, PLATE_LIST
-from torchdemeter.assays.arrayed.normalisation import Method, normalise, plate_quality
+from torchdemeter.assays.arrayed.normalisation import Method, Zero, normalise, plate_quality
 from torchdemeter.assays.arrayed.wells import NAMES, describe
 from torchdemeter.errors import InputError
 from torchdemeter.io.grids import header_of, read_grids
@@ -23,6 +23,7 @@ MAX_REAGENTS = 500_000
 MAX_VALUE = 1e15
 _WILD = 1000  # median deviations from the median; the most lethal wells of a quiet screen lie 100 away
 _FAR = "is far from all other values. If it stands for a missing one, leave it blank; for raw values, give --log."
+_BELOW_BLANK = 0.1  # of the median signal
 _LOOKS_RAW = 50  # no log value is typically this large
 
 
@@ -39,20 +40,21 @@ class Reading:
     log: bool | None = None
     normalise: Method | None = None
     value: str | None = None
+    zero: Zero = None
 
 
 @dataclass(frozen=True, eq=False)
 class Screen:
     source: str
     design: Design
-    wells: pd.DataFrame  # sample, plate, well, reagent, gene, role, reading, flagged and normalised
+    wells: pd.DataFrame  # sample, plate, well, `maps.CONTENTS`, reading, flagged, normalised and other
     quality: pd.DataFrame | None  # None for a matrix
     unit: str
     normalisation: str
 
-    def reagents(self) -> tuple[pd.DataFrame, np.ndarray]:
+    def reagents(self, column: str = "normalised") -> tuple[pd.DataFrame, np.ndarray]:
         """The reagents' labels, and their values [reagents, samples]. Wells of one reagent in a sample are averaged."""
-        return self._by_sample(self.wells[self.wells["role"] == "sample"], ["reagent"])
+        return self._by_sample(self.wells[self.wells["role"] == "sample"], ["reagent"], column)
 
     def controls(self) -> tuple[pd.DataFrame, np.ndarray]:
         """The same for control wells, one row for each plate and well."""
@@ -68,11 +70,13 @@ class Screen:
         samples = wells["sample"] + " #" + (repeat % times + 1).astype(str)
         return replace(self, design=self.design.repeated(times), wells=wells.assign(sample=samples))
 
-    def _by_sample(self, wells: pd.DataFrame, key: list[str]) -> tuple[pd.DataFrame, np.ndarray]:
+    def _by_sample(
+        self, wells: pd.DataFrame, key: list[str], column: str = "normalised"
+    ) -> tuple[pd.DataFrame, np.ndarray]:
         row, width = wells.groupby(key, sort=False).ngroup().to_numpy(), len(self.design.samples)
-        labels = wells[["reagent", "gene", "role", "plate", "well"]].iloc[np.unique(row, return_index=True)[1]]
+        labels = wells[[*maps.CONTENTS, "plate", "well"]].iloc[np.unique(row, return_index=True)[1]]
         cell = row * width + pd.Index(self.design.samples).get_indexer(wells["sample"])
-        means = wells["normalised"].groupby(cell).mean().reindex(range(len(labels) * width))
+        means = wells[column].groupby(cell).mean().reindex(range(len(labels) * width))
         return labels.reset_index(drop=True), means.to_numpy(float).reshape(-1, width)
 
 
@@ -122,15 +126,17 @@ def read_screen(table: Source, design: Source | None, how: Reading, default: Met
     rows = rows.assign(flagged=maps.flagged_wells(rows, flags, record), reading=rows["value"])
     rows["value"] = rows["value"].where(~rows["flagged"] & (rows["role"] != "empty"))
     log, method = how.log is not False, how.normalise or default
-    if (wrong := (rows["value"].abs() > MAX_VALUE) | (log & (rows["value"] <= 0))).any():
+    if (wrong := _is_unfit(rows["value"].to_numpy(), log)).any():
         first = rows[wrong].iloc[0]
         raise InputError(f"{describe(first)}: {_complaint(first['value'])}")
     if not log and (wild := _is_wild(rows["value"].to_numpy())).any():
         raise InputError(f"{describe(rows[wild].iloc[0])}: {rows['value'][wild].iloc[0]:g} {_FAR}")
     checked = make_design(sheet, how.nuisance, how.untreated)
     _check_reagents(rows, name if how.map is None else f"{name}, with its map,")
-    rows["value"] = np.log2(rows["value"]) if log else rows["value"]
-    rows["normalised"] = normalise(rows, method, record)
+    if log:
+        rows["value"] = _logged(rows["value"].where(~_on_dark_plates(rows, record)).to_numpy(), record)
+    rows["treated"] = rows["sample"].isin(checked.samples[checked.treated])
+    rows = rows.join(normalise(rows, method, how.zero, record))
     unit = "B-score" if method == "bscore" else "log2" if log else "the table's units"
     return Screen(name, checked, rows.assign(well=NAMES[rows["well"]]), plate_quality(rows), unit, method)
 
@@ -142,7 +148,7 @@ def _read_matrix(source: Source, sheet: Sheet, how: Reading, record: Record) -> 
             f"{table.source} has no column 'well', so --map, --flags and --normalise cannot apply. "
             "Add it, or leave them out."
         )
-    if (wrong := (np.abs(table.cells) > MAX_VALUE) | (bool(how.log) & (table.cells <= 0))).any():
+    if (wrong := _is_unfit(table.cells, bool(how.log))).any():
         column, row = np.argwhere(wrong)[0]
         raise InputError(f"{table.place(row, column)}: {_complaint(table.cells[column, row])}")
     known = table.cells[~np.isnan(table.cells)]
@@ -164,13 +170,34 @@ def _read_matrix(source: Source, sheet: Sheet, how: Reading, record: Record) -> 
         )
     rows = rows.assign(plate="", well=np.where(rows["role"] == "sample", "", [f"row {row}" for row in table.rows]))
     _check_reagents(rows, table.source)
-    columns = zip(table.cell_names, table.cells, np.log2(table.cells) if how.log else table.cells, strict=True)
+    columns = zip(table.cell_names, table.cells, _logged(table.cells, record) if how.log else table.cells, strict=True)
     wells = pd.concat(
-        [rows.assign(sample=name, reading=raw, flagged=False, normalised=values) for name, raw, values in columns],
+        [
+            rows.assign(sample=name, reading=raw, flagged=False, normalised=values, other=values)
+            for name, raw, values in columns
+        ],
         ignore_index=True,
     )
     design = make_design(sheet, how.nuisance, how.untreated)
     return Screen(table.source, design, wells, None, "log2" if how.log else "the table's units", "none")
+
+
+def check_samples(screen: Screen, values: np.ndarray, fewest: int) -> None:
+    """Refuse a sample that cannot be a measurement, if it has `fewest` of the `values` [reagents, samples]."""
+    seen: dict[bytes, str] = {}
+    for name, column in zip(screen.design.samples, values.T, strict=True):
+        present = column[~np.isnan(column)]
+        if len(present) < fewest:
+            continue
+        if np.ptp(present) < 1e-12:
+            raise InputError(
+                f"{screen.source}: all reagents have the same value in sample {name!r}. Remove the sample."
+            )
+        if (first := seen.setdefault(np.round(column - present[0], 10).tobytes(), name)) != name:
+            raise InputError(
+                f"{screen.source}: samples {first!r} and {name!r} have the same values, which would pass for a "
+                "noiseless replicate. Correct or remove one."
+            )
 
 
 def _check_reagents(rows: pd.DataFrame, source: str) -> None:
@@ -182,6 +209,32 @@ def _check_reagents(rows: pd.DataFrame, source: str) -> None:
         )
     if count > MAX_REAGENTS:
         raise InputError(f"{source} has {count:,} reagents, and the limit is {MAX_REAGENTS:,}. Split the screen.")
+
+
+def _is_unfit(values: np.ndarray, log: bool) -> np.ndarray:
+    """A blank's subtraction can leave a dead well a little below 0, but no further."""
+    positive = values[values > 0]
+    lowest = -_BELOW_BLANK * np.median(positive) if len(positive) else np.inf
+    return (np.abs(values) > MAX_VALUE) | (log & (values < lowest))
+
+
+def _logged(values: np.ndarray, record: Record) -> np.ndarray:
+    """No signal is a measurement, and counts as less than any other."""
+    positive = values[values > 0]
+    floor = min(positive.min() / 2, np.median(positive) / 1000) if len(positive) else 1.0
+    if count := int((values <= 0).sum()):
+        record.note("Readings of 0 or just below count as this signal, for their logarithm.", [f"{floor:.3g}"], count)
+    return np.log2(np.maximum(values, floor))
+
+
+def _on_dark_plates(rows: pd.DataFrame, record: Record) -> pd.Series:
+    """Without a signal in most reagent wells or in most negative ones, a plate has no level to be normalised to."""
+    plate = rows.groupby(["sample", "plate"], sort=False).ngroup()
+    medians = [rows["value"].where(rows["role"] == role).groupby(plate).median() for role in ("sample", "negative")]
+    dark = plate.map(np.fmax(*medians) <= 0)
+    names = ("plate " + rows["plate"][dark] + " of sample " + rows["sample"][dark]).unique()
+    record.note("Plates whose reagents and negative controls mostly have no signal are left out.", names)
+    return dark
 
 
 def _is_wild(values: np.ndarray) -> np.ndarray:

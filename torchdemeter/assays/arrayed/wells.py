@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from functools import lru_cache
 
 import numpy as np
 import pandas as pd
@@ -77,6 +78,7 @@ def describe(reading: pd.Series) -> str:
     return f"{source}, row {row} (plate {plate}, well {NAMES[well]}, sample {sample})"
 
 
+@lru_cache(4096)  # every plate has the same names
 def _well_number(name: str) -> int:
     found = re.fullmatch(r"([A-Z]{1,2})[ :_-]?0*([1-9][0-9]?)", name.upper())
     if not found or found[1] not in ROW_LETTERS or int(found[2]) > COLUMNS:

@@ -37,8 +37,14 @@ class EffectPrior:
         """Where inactive reagents lie."""
         return float(self.means[0 if self.sds[0] == 0 else self.weights.argmax()])
 
+    @property
+    def larger_side(self) -> float:
+        """The share of reagents on the side of the mode that has more."""
+        return float(max(self.weights @ (self.means > self.mode), self.weights @ (self.means < self.mode)))
+
     def place(self, baseline: str) -> float:
-        return {"zero": 0.0, "mean": self.mean, "mode": self.mode}[baseline]
+        """A control is at 0, since its offsets have been taken off."""
+        return {"mean": self.mean, "mode": self.mode}.get(baseline, 0.0)
 
 
 def joint_blocks(
@@ -114,12 +120,17 @@ def spike_prior(
     return EffectPrior((weights @ shapes).double().numpy(), means, sds), value + constant
 
 
-def inactive_spread(evidence: ReagentEvidence, noise: NoisePrior) -> float:
-    """The largest SD that the data allow for a term which all replicates share, and which is not the effect."""
+def inactive_spread(evidence: ReagentEvidence, noise: NoisePrior, centre: float | None) -> float:
+    """The largest SD that the data allow for a term which all replicates share, and which is not the effect.
+
+    Inactive reagents lie at `centre`, or else at the median.
+    """
     some = _spanning(evidence, noise)
     estimate, error = some.at(noise)
-    centre = float(np.median(estimate))
-    sds = np.linspace(0, max(2 * np.median(np.abs(estimate - centre)), np.median(error)), 17)
+    centre = float(np.median(estimate)) if centre is None else centre
+    # Hits lie mostly on one side, so the other shows how far inactive reagents can reach.
+    sides = [np.abs(side) for side in np.split(estimate - centre, [np.searchsorted(estimate, centre)]) if len(side)]
+    sds = np.linspace(0, max(2 * min(map(np.median, sides)), np.median(error)), 17)
     widened = (replace(some, variance=some.variance + sd**2) for sd in sds)
     values = np.array([spike_prior(wide, noise, centre, None)[1] for wide in widened])
     least = values.max() - _CLEAR_GAIN / 3

@@ -8,12 +8,13 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import gammainccinv, gammaincinv, gammaln
+from scipy.special import gammainccinv, gammaincinv, gammaln, softmax
 
 from torchdemeter.models.shrinkht.terms import LinearTerms
 
 INTERCEPT_VARIANCE = 1000.0  # R-INLA's, for values of about 1
 MAX_NODES = 160
+POSITION = "well position"  # a term that all replicates share, as they do the effect; it is a gain, and so not scaled
 _TAIL = 1e-6
 
 
@@ -55,6 +56,11 @@ class ReagentEvidence:
         node = np.abs(np.log(relative)).argmin()
         return self.estimate[:, node], np.sqrt(self.variance[:, node] * relative[node])
 
+    def unshrunk(self, noise: NoisePrior) -> tuple[np.ndarray, np.ndarray]:
+        """Each reagent's estimate and its variance, at the noise that its own replicates and the prior suggest."""
+        precision = softmax(self.height + noise.log_weights(self.nodes), axis=1) / self.variance
+        return (precision * self.estimate).sum(1) / precision.sum(1), 1 / precision.sum(1)
+
 
 def spanning(estimates: np.ndarray, most: int) -> np.ndarray:
     """The indices of enough reagents for a search, at even steps through the order of their estimates."""
@@ -64,22 +70,30 @@ def spanning(estimates: np.ndarray, most: int) -> np.ndarray:
 
 
 class Reagents:
-    """Values [reagents, samples], grouped by which are missing, since a group shares its covariance."""
+    """Values [reagents, samples], grouped by which are missing, since a group shares its covariance.
 
-    def __init__(self, values: np.ndarray, terms: LinearTerms) -> None:
+    A reagent's noise and nuisance terms are `scale` times the usual.
+    """
+
+    def __init__(self, values: np.ndarray, terms: LinearTerms, scale: np.ndarray | None = None) -> None:
         self.values, self.terms = values, terms
+        self.scale = np.ones(len(values)) if scale is None else scale
+        self.scaled = values / self.scale[:, None]
         present = ~np.isnan(values)
         _, first, pattern = np.unique(np.packbits(present, axis=1), return_index=True, return_inverse=True, axis=0)
         self.rows = np.split(np.argsort(pattern.ravel(), kind="stable"), np.cumsum(np.bincount(pattern.ravel()))[:-1])
         self._present = present[first]
-        self._blocks = [values[rows][:, present[rows[0]]] for rows in self.rows]
+        self._blocks = [self.scaled[rows][:, present[rows[0]]] for rows in self.rows]
         # In other units it stays vague, but not so vague that rounding hides the other variances.
         size = np.nanmean(values**2)
         self._intercept = terms.has_intercept * INTERCEPT_VARIANCE * np.clip(1.0, size, 100 * size)
 
+    def __getitem__(self, rows: np.ndarray) -> "Reagents":
+        return Reagents(self.values[rows], self.terms, self.scale[rows])
+
     def nodes(self, noise: NoisePrior, effect: float) -> np.ndarray:
         """Precisions that span every reagent's posterior, even if its effect is held near `effect`."""
-        residuals = self.values - effect * self.terms.contrast
+        residuals = (self.values - effect * self.terms.contrast) / self.scale[:, None]
         residuals = residuals - self.terms.has_intercept * np.nanmean(residuals, axis=1, keepdims=True)
         most = noise.shape + self.values.shape[1] / 2
         low = gammaincinv(noise.shape + 0.5, _TAIL) / (noise.rate + np.nansum(residuals**2, axis=1).max() / 2)
@@ -96,14 +110,19 @@ class Reagents:
             variance[rows] = 1 / information
             constant = np.log(weights / (2 * np.pi)).sum(0) - np.log(information / (2 * np.pi))
             height[rows] = (constant + fitted**2 * information - rotated**2 @ weights) / 2
-        return ReagentEvidence(nodes, estimate, variance, height)
+        scale = self.scale[:, None]
+        height -= np.log(scale) * ((~np.isnan(self.values)).sum(1, keepdims=True) - 1)
+        return ReagentEvidence(nodes, estimate * scale, variance * scale**2 + nuisance_sd.get(POSITION, 0) ** 2, height)
 
     def parameters(self, nuisance_sd: Mapping[str, float], nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """[reagents, nodes]: the effective parameters number the first, plus the second x the effect's variance."""
         others, leverage = np.empty((2, len(self.values), len(nodes)))
         for rows, _, contrast, weights in self._rotated(nuisance_sd, nodes):
-            others[rows] = (1 - weights / nodes).sum(0)
-            leverage[rows] = contrast**2 @ weights**2 / nodes
+            squared, position = self.scale[rows, None] ** 2, nuisance_sd.get(POSITION, 0) ** 2
+            left = 1 / (1 + position * (contrast**2 @ weights) / squared)  # the noise's share of the estimate's error
+            per_variance = contrast**2 @ weights**2 / nodes / squared
+            others[rows] = (1 - weights / nodes).sum(0) + position * left * per_variance
+            leverage[rows] = per_variance * left**2
         return others, leverage
 
     def _rotated(self, nuisance_sd: Mapping[str, float], nodes: np.ndarray) -> Iterator[tuple[np.ndarray, ...]]:

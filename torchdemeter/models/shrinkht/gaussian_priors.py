@@ -26,13 +26,13 @@ def learn_gaussian_priors(reagents: Reagents, settings: PlateSettings) -> Gaussi
     """Learn the priors that `settings` does not fix."""
     if settings.prior != "gaussian" and len(reagents.values) > ENOUGH:
         some = spanning(reagents.terms.differences(reagents.values), ENOUGH)
-        reagents = Reagents(reagents.values[some], reagents.terms)
+        reagents = reagents[some]
     if len(reagents.rows) > MAX_PATTERNS:
         commonest = sorted(reagents.rows, key=len, reverse=True)[:MAX_PATTERNS]
-        reagents = Reagents(reagents.values[np.concatenate(commonest)], reagents.terms)
+        reagents = reagents[np.concatenate(commonest)]
     names = list(reagents.terms.factors)
     differences = _tamed(reagents.terms.differences(reagents.values))
-    unit = NoisePrior(*settings.noise_prior).typical_sd if settings.noise_prior else _scatter(reagents)
+    unit = NoisePrior(*settings.noise_prior).typical_sd if settings.noise_prior else scatter(reagents)
     mean, sd = settings.effect_prior or (differences.mean(), max(differences.std(), unit))
     shape, rate = settings.noise_prior or (3.0, 3 * unit**2)
     # Each is on a scale where a step of 1 is large. Nuisance variances may reach 0.
@@ -105,9 +105,9 @@ def _mean_log_likelihood(evidence: ReagentEvidence, priors: GaussianPriors) -> t
     ]
 
 
-def _scatter(reagents: Reagents) -> float:
+def scatter(reagents: Reagents) -> float:
     """A rough SD of the noise: that between replicates, or between reagents if there are none."""
-    values, terms = reagents.values, reagents.terms
+    values, terms = reagents.scaled, reagents.terms
     groups = [values[:, terms.contrast == x] for x in set(terms.contrast)]
     squares = sum(np.nansum((group - np.nanmean(group, axis=1, keepdims=True)) ** 2, axis=1) for group in groups)
     spare = terms.spare_values(values).sum()

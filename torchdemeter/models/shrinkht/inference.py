@@ -1,7 +1,6 @@
 """From a matrix of values to posteriors: learn the priors, place the baseline, and summarise."""
 
 from dataclasses import dataclass, replace
-from typing import Literal
 
 import numpy as np
 
@@ -13,11 +12,12 @@ from torchdemeter.models.shrinkht.effect_priors import (
     log_concave_prior,
     spike_prior,
 )
-from torchdemeter.models.shrinkht.evidence import NoisePrior, Reagents
+from torchdemeter.models.shrinkht.evidence import POSITION, NoisePrior, Reagents
 from torchdemeter.models.shrinkht.gaussian_priors import learn_gaussian_priors, refitted_noise
 from torchdemeter.models.shrinkht.posterior import COLUMNS, Hypothesis, summarise
 from torchdemeter.models.shrinkht.settings import PlateSettings
 from torchdemeter.models.shrinkht.terms import LinearTerms
+from torchdemeter.stats.plate_zeros import is_cluster
 
 _CLEAR = 3.5  # standard errors
 
@@ -31,31 +31,38 @@ class Fit:
     baseline: float
     hypothesis: Hypothesis
 
-    def posterior(self, values: np.ndarray) -> dict[str, np.ndarray]:
-        """Summarise any rows [reagents, samples] under these priors. Effects are counted from the baseline."""
-        columns = {name: np.full(len(values), np.nan) for name in (*COLUMNS, "raw_effect")}
+    def posterior(self, values: np.ndarray, scale: np.ndarray) -> dict[str, np.ndarray]:
+        """Summarise any rows [reagents, samples] under these priors. Effects are counted from the baseline.
+
+        `unshrunk` and its `variance` owe nothing to the effect's prior.
+        """
+        columns = {name: np.full(len(values), np.nan) for name in (*COLUMNS, "unshrunk", "variance")}
         if (known := self.terms.estimable(values)).any():
-            reagents = Reagents(values[known], self.terms)
+            reagents = Reagents(values[known], self.terms, scale[known])
             for name, found in summarise(reagents, self.effect, self.noise, self.nuisance_sd, self.hypothesis).items():
                 columns[name][known] = found
-            columns["raw_effect"][known] = self.terms.differences(values[known])
-        for name in "effect", "lower", "upper", "raw_effect":
+            measured = reagents.evidence(self.nuisance_sd | {POSITION: 0.0}, reagents.nodes(self.noise, self.baseline))
+            columns["unshrunk"][known], columns["variance"][known] = measured.unshrunk(self.noise)
+        for name in "effect", "lower", "upper", "unshrunk":
             columns[name] -= self.baseline
         return columns
 
 
-def fit_priors(
-    values: np.ndarray,
-    terms: LinearTerms,
-    settings: PlateSettings,
-    baseline: Literal["zero", "mean", "mode"] = "zero",
-    baseline_error: float = 0.0,
-) -> Fit:
-    """Learn from `values` [reagents, samples], which have had the offsets taken off.
+def fit_priors(reagents: Reagents, settings: PlateSettings, baseline_error: float, also_past: float | None) -> Fit:
+    """Learn from values that have had the offsets taken off.
 
-    `baseline_error` is the standard error of the offsets' own effect; NaN stands for that of one reagent.
+    `baseline_error` is the standard error of the offsets' own effect; NaN stands for that of one reagent. `also_past`
+    is a second zero, under which a hit must hold too.
     """
-    reagents = Reagents(values[terms.estimable(values)], terms)
+    fit = _fit_priors(reagents, settings, baseline_error)
+    if also_past is None:
+        return fit
+    edge = settings.sign * max(settings.sign * fit.hypothesis.edge, settings.sign * also_past + settings.threshold)
+    return replace(fit, hypothesis=replace(fit.hypothesis, edge=edge))
+
+
+def _fit_priors(reagents: Reagents, settings: PlateSettings, baseline_error: float) -> Fit:
+    terms, baseline = reagents.terms, settings.baseline or "zero"
     gaussian = learn_gaussian_priors(reagents, settings)
     noise, nuisance_sd = gaussian.noise, gaussian.nuisance_sd
     evidence = reagents.evidence(nuisance_sd, reagents.nodes(noise, gaussian.mean))
@@ -69,18 +76,21 @@ def fit_priors(
         hypothesis = Hypothesis(settings.sign, origin + settings.sign * settings.threshold, error)
         return Fit(terms, effect, noise, nuisance_sd, origin, hypothesis)
 
-    if baseline == "mode":
+    zero = None if baseline in ("mode", "mean") else 0.0
+    if baseline == "mode" or (baseline == "negative" and not terms.has_intercept):
         # A reagent has the same well in every replicate, so inactive ones differ by more than the noise.
-        nuisance_sd = nuisance_sd | {"well position": inactive_spread(evidence, noise)}
-        terms = replace(terms, factors=terms.factors | {"well position": terms.contrast[:, None]})
-        reagents = Reagents(reagents.values, terms)
+        nuisance_sd = nuisance_sd | {POSITION: inactive_spread(evidence, noise, zero)}
         evidence = reagents.evidence(nuisance_sd, evidence.nodes)
-    zero = 0.0 if baseline == "zero" else None
     mode, near_baseline = find_mode(evidence, noise, gaussian.mean if baseline == "mean" else zero)
     # With the spike a little short of the baseline, its nearest tail would turn inactive reagents into hits.
     if zero is not None and near_baseline and (not error or settings.sign * mode < 0):
         mode = zero
     effect = spike_prior(evidence, noise, mode, zero)[0]
+    estimates, errors = evidence.at(noise)
+    if baseline == "mode" and effect.larger_side > 0.5 and not is_cluster(estimates, mode, float(np.median(errors))):
+        # The spike has slid to the edge of one broad, skewed mass of effects. The library's zero is its middle.
+        mode = float(np.median(estimates))
+        effect = spike_prior(evidence, noise, mode, zero)[0]
     if not settings.noise_prior:  # a Gaussian prior takes some large effects for noise
         noise = refitted_noise(evidence.nodes, by_node(evidence, effect), noise)
         evidence = reagents.evidence(nuisance_sd, reagents.nodes(noise, gaussian.mean))

@@ -1,13 +1,15 @@
 """The priors and switches of the model, and its presets."""
 
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Literal, TypeAlias, get_args
 
 from torchdemeter.errors import InputError
+from torchdemeter.io.records import some
 
 Family: TypeAlias = Literal["spike", "log-concave", "gaussian"]
+Baseline: TypeAlias = Literal["positive", "negative", "mode", "mean", "zero"]
 MAX_NOISE_SHAPE = 1000.0
 
 
@@ -19,6 +21,11 @@ class PlateSettings:
     effect_prior: tuple[float, float] | None = None  # mean and SD, if fixed
     noise_prior: tuple[float, float] | None = None  # shape and rate of the precision's gamma, if fixed
     nuisance_sd: Mapping[str, float] = field(default_factory=dict)  # of the factors whose prior is fixed
+    baseline: Baseline | None = None
+    zero: Literal["controls", "library"] | None = None  # where inert reagents lie, if the user says
+    weighs_zeros: bool = True  # compare the library with the negative controls
+    noise_follows_level: bool = True
+    drops_failed_wells: bool = True
     centre_samples: bool = True  # take out what a sample adds to all reagents, apart from the treatment's effect
     uncertain_baseline: bool = True  # carry the error of the control wells' mean into the results
 
@@ -42,6 +49,16 @@ class PlateSettings:
             if not 0 <= sd < math.inf:
                 raise InputError(f"--nuisance-sd is {sd} for {name}. Give an SD, 0 or more.")
 
+    def for_factors(self, factors: Collection[str]) -> "PlateSettings":
+        """With `nuisance_sd` by the design's factors. The name "" stands for every factor."""
+        if unknown := self.nuisance_sd.keys() - {*factors, ""}:
+            raise InputError(
+                f"--nuisance-sd names {some(unknown)}, and the nuisance factors are {some(factors) or 'none'}. "
+                "A factor needs two levels, one of them with two samples."
+            )
+        sds = {name: self.nuisance_sd.get(name, self.nuisance_sd.get("")) for name in factors}
+        return replace(self, nuisance_sd={name: sd for name, sd in sds.items() if sd is not None})
+
     @property
     def sign(self) -> int:
         return 1 if self.direction == "positive" else -1
@@ -49,7 +66,14 @@ class PlateSettings:
 
 PRESETS = {
     "default": PlateSettings(),
-    "paper": PlateSettings("log-concave", centre_samples=False, uncertain_baseline=False),
+    "paper": PlateSettings(
+        "log-concave",
+        weighs_zeros=False,
+        noise_follows_level=False,
+        drops_failed_wells=False,
+        centre_samples=False,
+        uncertain_baseline=False,
+    ),
 }
 
 

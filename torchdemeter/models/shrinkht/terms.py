@@ -42,6 +42,12 @@ class LinearTerms:
         means = [np.nanmean(values[:, self.contrast == x], axis=1) for x in sorted(set(self.contrast))]
         return means[1] - means[0] if self.has_intercept else -means[0]
 
+    def weaker(self, values: np.ndarray, others: np.ndarray, sign: int) -> np.ndarray:
+        """For each reagent, its values or its `others`, whichever make it less of a hit in the direction `sign`."""
+        rows = np.flatnonzero(self.estimable(values) & self.estimable(others))
+        rows = rows[sign * self.differences(others[rows] - values[rows]) < 0]
+        return np.where(np.isin(np.arange(len(values)), rows)[:, None], others, values)
+
     def sample_shifts(self, values: np.ndarray) -> np.ndarray:
         """Each sample's typical residual. Taking these out leaves the effects of complete rows as they are."""
         residuals = np.full_like(values, np.nan)

@@ -7,16 +7,17 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from torchdemeter.analysis.plate_scoring import Baseline, score
+from torchdemeter.assays.arrayed.contents import read_contents
 from torchdemeter.assays.arrayed.normalisation import Method
 from torchdemeter.assays.arrayed.screen import Reading, read_screen
 from torchdemeter.io.records import Record
 from torchdemeter.io.tables import Source
 from torchdemeter.io.words import one_or_many
-from torchdemeter.models.shrinkht.settings import PRESETS, Family
+from torchdemeter.models.shrinkht.settings import PRESETS, Baseline, Family
 from torchdemeter.results.plate_hits import PlateHits
 from torchdemeter.workflows.judged import JudgedPlateHits
 from torchdemeter.workflows.options import Preset, command
+from torchdemeter.workflows.plates.labelling import labelled_hits
 from torchdemeter.workflows.report import save_with_report
 
 
@@ -26,6 +27,8 @@ def plates(
     design: Source | None = None,
     *,
     map: Source | None = None,
+    library: Source | Sequence[Source] | None = None,
+    sequences: Literal["sirna", "guide", "trc", "mir30", "none"] | None = None,
     flags: Source | None = None,
     value: str | None = None,
     untreated: str | None = None,
@@ -36,6 +39,7 @@ def plates(
     normalise: Method | None = None,
     preset: Preset = "default",
     baseline: Baseline | None = None,
+    zero: Literal["controls", "library"] | None = None,
     direction: Literal["positive", "negative"] = "positive",
     threshold: float = 0.0,
     fdr: Annotated[float, Meta(gt=0, lt=1)] = 0.1,
@@ -46,7 +50,7 @@ def plates(
     out: str | PathLike[str] | None = None,
     overwrite: bool = False,
 ) -> JudgedPlateHits:
-    """Find hits in arrayed siRNA plates (ShrinkHT).
+    """Find the reagents and genes that are hits in arrayed siRNA plates (ShrinkHT).
 
     A hit sensitises cells to a treatment or, with one condition, lowers the signal.
 
@@ -55,7 +59,10 @@ def plates(
             by samples.
         design: Each sample's treatment and assay, and optionally its offset. A long table or a plate list may hold
             these itself.
-        map: Each well's reagent, gene and role, as a table or as grids, unless the table holds them.
+        map: Each well's reagent, gene, role and sequence, as a table or as grids, unless the table holds them.
+        library: The vendor's sheets, with each reagent's id, gene and sequence, or a pool's sequences.
+        sequences: Their kind: sirna for sense strands, guide for antisense strands, trc or mir30 for hairpins, or none
+            to correct no seed effects. By default sirna, unless the sheet shows another.
         flags: Wells to leave out, by plate, well and optionally sample.
         value: The read, grid or column that holds the readings, where a file has several: its name, part of its name,
             or its number.
@@ -67,6 +74,8 @@ def plates(
         normalise: How plate effects are taken out of raw wells. By default robust, and regression for the paper preset.
         preset: "paper" is the model of van de Wiel et al. 2013, with a log-concave prior.
         baseline: What has an effect of zero: a control, the prior's mode or mean, or the offsets as given.
+        zero: Where inert reagents lie on every plate: at the negative controls, or in the bulk of the library. By
+            default the data decide, and where they cannot, a hit must hold under both.
         direction: The sign of a hit's effect. Positive is sensitising or lethal.
         threshold: How far from the baseline a hit must lie.
         fdr: The Bayesian FDR at which hits are called.
@@ -81,6 +90,8 @@ def plates(
     settings = replace(
         PRESETS[preset],
         prior=prior or (PRESETS[preset].prior if effect_prior is None else "gaussian"),
+        baseline=baseline,
+        zero=zero,
         direction=direction,
         threshold=float(threshold),
         effect_prior=effect_prior,
@@ -90,9 +101,11 @@ def plates(
     output = None if out is None else PlateHits.output(out, (table, design, map, flags), overwrite=overwrite)
     record = Record()
     factors, positives, negatives = (one_or_many(names) for names in (nuisance, positive, negative))
-    how = Reading(map, flags, untreated, factors, positives, negatives, log, normalise, value)
+    how = Reading(map, flags, untreated, factors, positives, negatives, log, normalise, value, zero)
     screen = read_screen(table, design, how, "regression" if preset == "paper" else "robust", record)
-    result = score(screen, settings, baseline, float(fdr), record)
+    result = labelled_hits(
+        screen, read_contents(screen.reagents()[0], library, sequences, record), settings, float(fdr), record
+    )
     result.record["settings"]["preset"] = preset
     if output:
         save_with_report(result, output)

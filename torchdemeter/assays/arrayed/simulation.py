@@ -66,3 +66,35 @@ def simulate_wells(
         logs = matrix[sample].to_numpy() + level + gain[plate] + edge[plate] * at_edge - 0.5 * (treatment == "treated")
         samples.append(wells.assign(sample=sample, treatment=treatment, assay=assay, value=np.round(2**logs, 1)))
     return pd.concat(samples, ignore_index=True).query("role != 'empty'")
+
+
+def simulate_genes(
+    genes: int, rng: np.random.Generator, *, per_gene: int = 3, pooled: bool = False, active: float = 0.05
+) -> tuple[pd.DataFrame, pd.Series]:
+    """Return a long table of cell counts in two replicates of 384-well plates, and each gene's true effect.
+
+    A share `active` of the genes lower the count, and twice that share of the 6-mer seeds do, by effects of the same
+    sizes. A gene's siRNAs vary in efficacy, and each has a skewed effect of its own. A pool has its members' mean.
+    """
+
+    def draw(count: int, share: float) -> np.ndarray:
+        return rng.gamma(4, 0.3, count) * (rng.random(count) < share)
+
+    effects, bases = draw(genes, active), rng.integers(0, 4, (genes, per_gene, 19))
+    by_seed = draw(4**6, 2 * active)[bases[..., 12:18] @ 4 ** np.arange(6)]  # what pairs with guide bases 2 to 7
+    loss = effects[:, None] * rng.beta(4, 1.5, by_seed.shape) + by_seed + rng.gamma(1, 0.15, by_seed.shape)
+    sequences = np.array(list("ACGU"))[bases].view("U19")[..., 0]
+    names = np.array([f"gene{i + 1}" for i in range(genes)], object)
+    library = pd.DataFrame(
+        {"gene": names, "sequence": list(map("+".join, sequences)), "loss": loss.mean(1)}
+        if pooled
+        else {"gene": names.repeat(per_gene), "sequence": sequences.ravel(), "loss": loss.ravel()}
+    )
+    library = library.assign(reagent=[f"siRNA{i + 1}" for i in library.index]).iloc[rng.permutation(len(library))]
+    plate, place = np.divmod(np.arange(len(library)), 384)
+    wells = library.assign(plate=plate + 1, well=[f"{ROW_LETTERS[i // 24]}{i % 24 + 1:02}" for i in place])
+    copies = []
+    for replicate in 1, 2:
+        logs = rng.normal(9, 0.3, plate.max() + 1)[plate] - wells["loss"] + rng.normal(0, 0.15, len(wells))
+        copies.append(wells.drop(columns="loss").assign(replicate=replicate, value=rng.poisson(2**logs)))
+    return pd.concat(copies, ignore_index=True), pd.Series(effects, names)
