@@ -67,6 +67,9 @@ SAVED = {
     "empty first column": "".join(f",{line}\n" for line in CLEAN.splitlines()),
     "row numbers": ",id,A549,697\n0,1017,-1.5,0.25\n1,NA,NA,2\n2,TP53é,0.125,-3e-2\n",
     "labels last": "A549,697,\n-1.5,0.25,1017x\nNA,2,NA\n0.125,-3e-2,TP53é\n",
+    "named labels last": "A549,697,Hairpin\n-1.5,0.25,1017x\nNA,2,NA\n0.125,-3e-2,TP53é\n",
+    "code fence": f"```csv\n{CLEAN}```\n",
+    "wide digits": CLEAN.replace("1017", "\uff11\uff10\uff11\uff17"),
     "spaces": CLEAN.replace(",", " , "),
     "typeset minus": CLEAN.replace("-1.5", "\u22121.5"),
     "other blanks": CLEAN.replace("NA,NA", "NA,#N/A"),
@@ -146,6 +149,17 @@ def test_data_frame_gives_the_clean_table_with_labels_in_its_index_or_first_colu
     assert read_table(frame, MATRIX).sha256 != read_table(frame + 1, MATRIX).sha256
 
 
+def test_column_of_measurements_is_never_taken_for_the_labels(read):
+    frame = pd.DataFrame({"A549": VALUES[0], "697": VALUES[1], "Hairpin": ["1017", "NA", "TP53é"]})
+    assert_clean(read_table(frame, MATRIX))
+    assert list(read("clone,Description,A\n104305.158,x,1\n2.369,y,2\n1017.5,z,3\n").columns["id"])[1] == "2.369"
+
+
+def test_three_decimals_are_not_taken_for_thousands(read):
+    assert read(",A,B\n" + "x,1.234,12.500\n" * 9).cells[1, 0] == 12.5
+    assert read(";A;B\n" + "x;1.234;985\n" * 900 + "y;0.125;1\n").cells[0, 0] == 1.234
+
+
 def test_ids_of_a_float_column_have_no_decimal_point():
     assert list(read_table(pd.DataFrame({"Gene": [1017, None, 7]}), LIST).columns["gene"]) == ["1017", "", "7"]
 
@@ -176,7 +190,16 @@ def test_named_columns_match_in_any_case_and_order_and_take_their_kind(read):
 
 
 @pytest.mark.parametrize(
-    "text", ["A\nB\n", "GENE\r\r\nA\r\r\nB", "A,\nB,\n", '"","x"\n"1","A"\n"2","B"\n', "n\tgene\n1\tA\n2\tB"]
+    "text",
+    [
+        "A\nB\n",
+        "```\nA\nB\n```",
+        "sep=,\nA\nB",
+        "GENE\r\r\nA\r\r\nB",
+        "A,\nB,\n",
+        '"","x"\n"1","A"\n"2","B"\n',
+        "n\tgene\n1\tA\n2\tB",
+    ],
 )
 def test_list_needs_no_header(read, text):
     assert list(read(text, LIST).columns["gene"]) == ["A", "B"]
@@ -205,6 +228,8 @@ def test_rows_keep_their_numbers_and_quoted_line_ends_across_blocks(read, monkey
         (',A,B\nx,1,2\ny,1,"2\nz,1,2\n', MATRIX, "row 3: a quotation mark is never closed"),
         (',A,B\nx,1,2\n"y,1,2\nz",1,2\n', MATRIX, "runs over several lines"),
         (";A;B\nx;1,234;12\n", MATRIX, "decimal comma or a thousands separator"),
+        (";A;B\n" + "x;1.234;12.500\n" * 4, MATRIX, "row 2, column A: '1.234' may have a thousands separator"),
+        (",A,B\n" + "x,1.234,985\n" * 8, MATRIX, "may have a thousands separator"),
         (";A;B\nx;1,5;1.5\n", MATRIX, "other cells have a decimal point"),
         (CLEAN.encode().replace(b"TP53", b"\x81"), MATRIX, "not text in UTF-8"),
         (b"\xd0\xcf\x11\xe0\0\0", MATRIX, "not a text table"),

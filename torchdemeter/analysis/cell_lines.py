@@ -13,6 +13,7 @@ from torchdemeter.errors import InputError
 from torchdemeter.io.records import Record, some
 from torchdemeter.io.schemas import Column, TableFormat
 from torchdemeter.io.tables import Source, read_table
+from torchdemeter.io.words import respelled
 from torchdemeter.library.genes import spellings
 
 LEAST_MATCHED = 0.25  # of the lines of the smaller table
@@ -99,6 +100,11 @@ class LineIndex:
         places, theirs = self.match(rows.line.to_numpy(), table.source)
         groups = np.full(len(self._scores.lines), "", object)
         groups[places] = rows.group.to_numpy()[theirs]
+        if alike := respelled(groups):
+            raise InputError(
+                f"{table.source}: the groups {some(alike)} are nearly the same. "
+                "Spell them alike, or make them differ by more than case."
+            )
         return groups, table.source
 
     def _keys(self, line: str) -> list[str | int]:

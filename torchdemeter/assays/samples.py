@@ -1,7 +1,6 @@
 """The one reading of a sample sheet, for `count`, `lfc` and `contrast`: what each sample is, and where it started."""
 
 import re
-import unicodedata
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -15,7 +14,7 @@ from torchdemeter.io.problems import Problems
 from torchdemeter.io.records import Record, some
 from torchdemeter.io.schemas import Column, TableFormat
 from torchdemeter.io.tables import Source, Table, read_table
-from torchdemeter.io.words import word
+from torchdemeter.io.words import plain, word
 
 MAX_SAMPLES, MAX_COLUMNS = 19_000, 500
 # Conditions that say by their name what they are.
@@ -417,8 +416,7 @@ def _respellings(samples: Collection[Sample]) -> Iterator[str]:
     first: dict[tuple[str, str], tuple[str, Sample]] = {}
     for sample in samples:
         for column, label in (*((name, getattr(sample, name)) for name in DESCRIBING[:-1]), *sample.factors):
-            plain = unicodedata.normalize("NFKC", label).casefold().rstrip(".")
-            earlier, other = first.setdefault((column, plain), (label, sample))
+            earlier, other = first.setdefault((column, plain(label)), (label, sample))
             if earlier != label:
                 yield (
                     f"{sample.place}: the {column} {label!r} is nearly the {earlier!r} of {other.place}. "

@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import islice
@@ -22,6 +22,8 @@ _ROWS_SEARCHED = 200
 _ALIKE = 0.75
 _VALUE = re.compile("|".join([NUMBER, *map(re.escape, MISSING)]), re.IGNORECASE)
 _FRACTION = re.compile(r"[+-]?\d*[.,]\d+(e[+-]?\d+)?", re.IGNORECASE)
+_SMALL_FRACTION = re.compile(r"[+-]?\d{0,2}[.,]\d*[1-9]\d*(e[+-]?\d+)?", re.IGNORECASE)
+FENCE = "```"  # around a table that was copied from a chat or a README
 
 
 @dataclass(frozen=True)
@@ -77,11 +79,13 @@ def find_header(text: str, layout: TableFormat, source: str) -> Header:
             names = _names(row, body, layout)
             return Header(names, separator, row.number, row.last_line, _label_column(names, body))
     separator = next(iter(widths))
-    if widths[separator] == 1 and is_list(layout):
-        return Header([layout.columns[0].name], separator, 0, 0)
-    if widths[separator] == len(layout.headerless):
-        return Header(list(layout.headerless), separator, 0, 0)
     widest = next(row for row in readings[separator] if row.reach >= widths[separator])
+    if widths[separator] == 1 and is_list(layout):
+        return Header([layout.columns[0].name], separator, widest.number - 1, widest.first_line - 1)
+    if widths[separator] == len(layout.headerless):
+        # A title has one cell. A row with more is one of the table's, with a blank.
+        first = next(row for row in readings[separator] if row.reach >= min(widths[separator], 2))
+        return Header(list(layout.headerless), separator, first.number - 1, first.first_line - 1)
     raise _missing_columns(widest.cells, layout, source)
 
 
@@ -208,7 +212,7 @@ def first_rows(text: str, separator: str) -> list[_Row]:
     with suppress(csv.Error):  # with the wrong separator, a whole row is one overlong cell
         for number, cells in enumerate(islice(reader, _ROWS_SEARCHED), 1):
             stripped = [cell.strip() for cell in cells]
-            if any(stripped) and not (number == 1 and stripped[0].lower().startswith("sep=")):
+            if any(stripped) and not stripped[0].lower().startswith((FENCE, "sep=") if number == 1 else FENCE):
                 rows.append(_Row(stripped, number, lines_read + 1, reader.line_num))
             lines_read = reader.line_num
     return rows
@@ -260,12 +264,22 @@ def _names(header: _Row, body: list[_Row], layout: TableFormat) -> list[str]:
     return names + [""] * (width - len(names))
 
 
+def are_measurements(cells: Iterable[str]) -> bool:
+    """Whether most of them are small fractions, as scores are and ids such as 100043305.158 are not."""
+    small = [bool(_SMALL_FRACTION.fullmatch(cell)) for cell in cells if cell not in MISSING]
+    return 2 * sum(small) > len(small)
+
+
 def _label_column(names: list[str], body: list[_Row]) -> int:
-    """The first filled column, unless it holds numbers and a column without a name holds text."""
+    """The first filled column, unless it holds numbers and a column without a name holds text.
+
+    If the numbers are measurements, the column of text may have a name.
+    """
     unnamed = [i for i, name in enumerate(names) if not name]
     first = min(next(i for i, cell in enumerate(row.cells) if cell) for row in body)
     first = next((i for i, name in enumerate(names[:first]) if name), min(first, len(names) - 1))
-    for i in (first, *unnamed):
+    measured = are_measurements(row.cells[first] for row in body if first < len(row.cells))
+    for i in (first, *unnamed, *range(len(names) * measured)):
         if any(i < len(row.cells) and not _VALUE.fullmatch(row.cells[i]) for row in body):
             return i
     return first

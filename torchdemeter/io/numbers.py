@@ -10,19 +10,25 @@ from torchdemeter.errors import InputError
 
 MISSING = ("", "NA", "N/A", "#N/A", "NaN", "NULL", "None", "<NA>")
 NUMBER = r"[+-]?(([0-9]+[.,]?[0-9]*|[.,][0-9]+)(e[+-]?[0-9]+)?|inf|infinity|nan)"
-_MAYBE_THOUSANDS = r"^[+-]?[1-9][0-9]{0,2},[0-9]{3}$"
+_MAYBE_THOUSANDS = r"^[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}$"
+_FEWEST_GROUPED = 8  # numbers, for it to be no chance that each has three digits after its point
 
 
 class NumberReader:
     """Converts the cells of one table, which has one decimal mark throughout."""
 
-    def __init__(self) -> None:
+    def __init__(self, separator: str = "") -> None:
+        # Where commas are decimal marks, cells are separated by semicolons and points group thousands.
+        self._may_group, self._points_are_decimal = separator == ";", False
+        self._grouped, self._first_point = 0, ""
         self._has_points = False
         self._first_comma: str | None = None
         self._commas_are_decimal = False
 
     def convert(self, cells: pa.Array, place: Callable[[int], str]) -> np.ndarray:
         """Return float64 values, NaN where missing. `place` names the cell at an index."""
+        if not self._points_are_decimal:
+            self._weigh_points(cells, place)
         try:
             values = _cast(cells, MISSING[:2])
         except pa.ArrowInvalid:
@@ -33,7 +39,12 @@ class NumberReader:
         return values
 
     def check_decimal_mark(self) -> None:
-        """Once every cell is converted, refuse commas that may not have been decimal marks."""
+        """Once every cell is converted, refuse commas and points that may not have been decimal marks."""
+        if self._may_group and not self._points_are_decimal and self._grouped >= _FEWEST_GROUPED:
+            raise InputError(
+                f"{self._first_point} may have a thousands separator, since every point has three digits after it. "
+                "Save the numbers without one; or, if they are decimals, with four digits after the point."
+            )
         if self._first_comma and self._has_points:
             raise InputError(
                 f"{self._first_comma} has a comma, and other cells have a decimal point. "
@@ -44,6 +55,21 @@ class NumberReader:
                 f"{self._first_comma} may have a decimal comma or a thousands separator. "
                 "Save the numbers with decimal points and no thousands separator."
             )
+
+    def _weigh_points(self, cells: pa.Array, place: Callable[[int], str]) -> None:
+        """Decimals with a fixed three digits never stand beside a bare 985, as 11.424 does where it means 11424."""
+        for part in (cells[: _FEWEST_GROUPED * 100], cells):  # the first cells of most tables settle it
+            pointed = pc.match_substring(part, ".")
+            with_points = pc.utf8_trim_whitespace(part.filter(pointed))
+            if pc.any(pc.invert(pc.match_substring_regex(with_points, _MAYBE_THOUSANDS))).as_py():
+                self._points_are_decimal = True
+                return
+        if len(with_points):
+            self._first_point = (
+                self._first_point or f"{place(pc.index(pointed, True).as_py())}: {with_points[0].as_py()!r}"
+            )
+            self._grouped += len(with_points)
+            self._may_group = self._may_group or pc.any(pc.match_substring_regex(cells, r"^ *[0-9]{3} *$")).as_py()
 
     def _convert_respelled(self, cells: pa.Array, place: Callable[[int], str]) -> np.ndarray:
         text = pc.ascii_lower(pc.replace_substring(pc.utf8_trim_whitespace(cells), "\N{MINUS SIGN}", "-"))

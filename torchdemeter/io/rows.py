@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from torchdemeter.errors import InputError
-from torchdemeter.io.headers import Header
+from torchdemeter.io.headers import FENCE, Header
 from torchdemeter.io.sheets import MAX_ROW_BYTES
 
 MAX_ROWS = 5_000_000
@@ -107,7 +107,7 @@ def _mend(text: str, header: Header, fewest_cells: int, place: str) -> list[str]
         cells = next(csv.reader([text], delimiter=header.separator))
     except csv.Error as error:
         raise InputError(f"{place} cannot be split into cells ({error}). Check its quotation marks.") from error
-    if not "".join(cells).strip() or text.startswith("# ") or not text.strip("#-= "):
+    if not "".join(cells).strip() or text.startswith(("# ", FENCE)) or not text.strip("#-= "):
         return [""] * width
     if len(cells) < fewest_cells or "".join(cells[width:]).strip():
         raise InputError(
@@ -118,7 +118,7 @@ def _mend(text: str, header: Header, fewest_cells: int, place: str) -> list[str]
 
 
 def _has_content(table: pa.Table) -> np.ndarray:
-    comment = pc.starts_with(table.column(0), "# ").to_numpy()
+    comment = pc.match_substring_regex(table.column(0), f"^(# |{FENCE})").to_numpy()
     filled = np.zeros(len(table), bool)
     for i, column in enumerate(table.itercolumns()):
         filled |= pc.not_equal(pc.utf8_trim_whitespace(column), "").to_numpy() & ~(comment & (i == 0))

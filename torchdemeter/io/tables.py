@@ -18,7 +18,16 @@ import pyarrow.compute as pc
 from numpy.typing import DTypeLike
 
 from torchdemeter.errors import InputError
-from torchdemeter.io.headers import Columns, Header, find_entries, find_header, is_list, match_columns, select_cells
+from torchdemeter.io.headers import (
+    Columns,
+    Header,
+    are_measurements,
+    find_entries,
+    find_header,
+    is_list,
+    match_columns,
+    select_cells,
+)
 from torchdemeter.io.numbers import MISSING, NumberReader
 from torchdemeter.io.rows import fasta_rows, read_rows
 from torchdemeter.io.schemas import Kind, TableFormat
@@ -31,6 +40,7 @@ _FLAGS = dict.fromkeys(("true", "t", "yes", "y", "x", "1", "1.0"), True) | dict.
     ("false", "f", "no", "n", "0", "0.0", *map(str.lower, MISSING)), False
 )
 _is_numeric = pd.api.types.is_any_real_numeric_dtype
+_NARROW = {0xFEE0 + code: code for code in range(0x21, 0x7F)} | dict.fromkeys((0xA0, 0x3000), 0x20)
 _TOTAL = re.compile(r"(grand )?(totals?|sum)( reads| counts?)?:?", re.IGNORECASE)
 
 
@@ -156,7 +166,7 @@ def _read_file(path: Path, layout: TableFormat, dtype: DTypeLike, only: Collecti
     header, columns, body = _choose_sheet(path, layout, shape)
     names, columns = select_cells(list(_labels(pa.array(header.names))), columns, only)
     required = [columns.named[column.name] for column in layout.columns if column.required]
-    cells = _Cells(source, names, columns, layout, dtype)
+    cells = _Cells(source, names, columns, layout, dtype, header.separator)
     for block, numbers in read_rows(body, header, max([0, *required, *columns.cells]) + 1, source):
         cells.add([column.combine_chunks() for column in block.columns], numbers)
     table = cells.finish(_sha256(path))
@@ -212,7 +222,10 @@ def _read_frame(
     frame: pd.DataFrame, layout: TableFormat, source: str, dtype: DTypeLike, only: Collection[str] | None
 ) -> Table:
     names, series = _frame_columns(frame, layout, source)
-    names, columns = select_cells(names, match_columns(names, layout, source), only)
+    label = 0
+    if series and _is_numeric(series[0]) and are_measurements(map(cell_text, series[0].dropna()[:200])):
+        label = next((i for i, column in enumerate(series) if not _is_numeric(column)), 0)
+    names, columns = select_cells(names, match_columns(names, layout, source, label), only)
     numeric = {*columns.cells, *(columns.named.get(column.name) for column in layout.columns if column.kind == "float")}
     arrays = [
         column.to_numpy(np.result_type(dtype), na_value=np.nan)
@@ -228,10 +241,18 @@ def _read_frame(
 class _Cells:
     """Gathers a table's blocks of rows, converting each column to its kind."""
 
-    def __init__(self, source: str, names: list[str], columns: Columns, layout: TableFormat, dtype: DTypeLike) -> None:
+    def __init__(
+        self,
+        source: str,
+        names: list[str],
+        columns: Columns,
+        layout: TableFormat,
+        dtype: DTypeLike,
+        separator: str = "",
+    ) -> None:
         self._source, self._names, self._columns, self._dtype = source, names, columns, dtype
         self._kinds = {column.name: column.kind for column in layout.columns}
-        self._numbers = NumberReader()
+        self._numbers = NumberReader(separator)
         self._rows: list[np.ndarray] = []
         self._named: dict[str, list[np.ndarray]] = {name: [] for name in columns.named}
         self._others: dict[int, list[np.ndarray]] = {i: [] for i in columns.ignored if layout.keeps_others}
@@ -341,7 +362,9 @@ def _labels(text: pa.Array) -> np.ndarray:
     # The apostrophe that keeps a spreadsheet from taking a label for a formula is no part of the label.
     labels = pc.replace_substring_regex(text, r"^'([=+@-])", r"\1").to_numpy(zero_copy_only=False)
     for index in pc.indices_nonzero(pc.invert(pc.string_is_ascii(text))).to_pylist():
-        labels[index] = unicodedata.normalize("NFC", labels[index])  # macOS stores accents as separate characters
+        # East Asian keyboards type wide letters and digits, and macOS stores accents as separate characters.
+        narrow = labels[index].translate(_NARROW)
+        labels[index] = narrow if narrow.isascii() else unicodedata.normalize("NFC", labels[index])
     return labels
 
 

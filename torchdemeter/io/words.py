@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Iterable
 from functools import lru_cache
 
@@ -10,6 +11,18 @@ from functools import lru_cache
 def word(label: str) -> str:
     """A label without its case and punctuation."""
     return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", label).casefold())
+
+
+def plain(label: str) -> str:
+    """What is left of a label after the slips of typing it again: its case, its letters' width, a last full stop."""
+    return unicodedata.normalize("NFKC", label).casefold().rstrip(".")
+
+
+def respelled(labels: Iterable[str]) -> list[str]:
+    """The distinct labels that differ from another only by such a slip."""
+    distinct = sorted(set(labels))
+    uses = Counter(map(plain, distinct))
+    return [label for label in distinct if uses[plain(label)] > 1]
 
 
 def listed(names: object) -> list[str]:

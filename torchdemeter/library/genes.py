@@ -1,12 +1,12 @@
 """Gene labels as people write them."""
 
 import re
-from collections import Counter
 from collections.abc import Iterable
 
 import numpy as np
 
 from torchdemeter.io.records import Record
+from torchdemeter.io.words import respelled
 
 FAMILY_JOINER = "&"
 
@@ -33,9 +33,7 @@ def note_doubtful_genes(labels: Iterable[str], source: str, record: Record) -> N
     record.note(
         f"Genes in {source} look like dates made by a spreadsheet, and are used as written.", dates_among(distinct)
     )
-    cases = Counter(map(str.casefold, distinct))
-    alike = [label for label in distinct if cases[label.casefold()] > 1]
-    record.note(f"Genes in {source} that differ only in case are kept apart.", alike)
+    record.note(f"Genes in {source} that differ only in case or a full stop are kept apart.", respelled(distinct))
 
 
 def is_target(genes: Iterable[str]) -> np.ndarray:

@@ -23,6 +23,7 @@ _NEARLY_ALL = 0.9
 _SHARED_BASES = 15
 _ANTISENSE = re.compile("antisense|guidestrand")
 _SUBLIBRARY = re.compile(r"(sub)?(pool|lib|library|set|plate|batch|module)[\W_]*([a-z]|\d+)", re.IGNORECASE)
+_SCORE_OR_WORDS = re.compile(r"^\W*\d{0,3}[.,](?!0$)\d+([eE][+-]?\d+)?\W*$| [^(]")
 _NUMBER = re.compile(NUMBER, re.IGNORECASE)
 
 LIBRARY_SHEET = TableFormat(
@@ -134,8 +135,7 @@ def _are_numbers(cells: list[str]) -> bool:
 
 def _are_labels(cells: list[str]) -> bool:
     """Not scores, and not descriptions."""
-    scores = _are_numbers(cells) and not all(cell.removesuffix(".0").isdigit() for cell in cells)
-    return not scores and 2 * sum(" " in cell.replace(" (", "(") for cell in cells) < len(cells)
+    return 2 * sum(bool(_SCORE_OR_WORDS.search(cell)) for cell in cells) < len(cells)
 
 
 def _names_genes(header: str) -> bool:

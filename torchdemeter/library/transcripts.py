@@ -133,7 +133,7 @@ def _records(blocks: Iterator[bytes], separator: bytes, path: Path) -> Iterator[
 
 def _fasta_parts(text: bytes) -> tuple[str, bytes | None]:
     header, _, sequence = text.partition(b"\n")
-    return header.decode()[:10_000].strip(), sequence
+    return " ".join(header.decode()[:10_000].split()), sequence
 
 
 def _genbank_parts(text: bytes) -> tuple[str, bytes | None]:
