@@ -94,7 +94,9 @@ def test_the_default_flags_what_lineage_explains(known):
     (scores, mutant), ids = confounded_screen(), [f"ACH-{number:06}" for number in range(80)]
     tables = {
         "names": None,
-        "sample_info": pd.DataFrame({"CCLE_ID": ids, "disease": TISSUES, "in_DRIVE": True}),
+        "sample_info": pd.DataFrame(
+            {"CCLE_ID": ids, "disease": [*map(str.lower, TISSUES[:9]), *TISSUES[9:]], "in_DRIVE": True}
+        ),
         "models": pd.DataFrame({"ModelID": ids, "CCLEName": LINES}),
     }
     scores = scores if known == "names" else scores.set_axis(ids, axis=1)
@@ -162,6 +164,16 @@ def test_a_run_gives_its_batches_and_its_dependent_lines(tmp_path):
 def test_bad_adjustments_are_refused(options, message):
     with pytest.raises(td.InputError, match=message):
         td.biomarkers(SCORES, **{"case": LINES[::3]} | options)
+
+
+def test_a_fit_keeps_its_table_for_adjusting():
+    made = td.simulate("tiny", genes=40, lines=24)
+    lines = made.gene_effect.index
+    table = pd.DataFrame({"cell_line": lines, "lineage": ["a", "b", "c"] * 8, "dose": np.arange(24) / 2})
+    run = td.fit(made.fold_changes, targets=made.targets, cell_lines=table, max_epochs=2, threads=1)
+    own, given = (td.biomarkers(run, case=lines[::2], adjust="dose", cell_lines=x) for x in (None, table))
+    pd.testing.assert_frame_equal(own.differences, given.differences)
+    assert own.differences.lineage_p_value.notna().any()
 
 
 def test_in_achilles_lineage_explains_cog3_and_not_kras(shared):

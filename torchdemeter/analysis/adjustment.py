@@ -83,7 +83,7 @@ def _known_columns(
     own = pd.DataFrame(scores.annotations).reindex(scores.lines)
     tables = [(table.source, table.about(scores.lines, record))] if table else []
     columns = {
-        word(name): (f"the column {name} of {source}", cells[name].to_numpy(object))
+        word(name): (f"the column {name} of {source}", cells[name].str.casefold().to_numpy(object))
         for source, cells in [(scores.source, own), *tables]
         for name in cells
         if cells[name].any()
