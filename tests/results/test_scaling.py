@@ -15,7 +15,7 @@ def scale_of(effect, sd=None, efficacies=(GOOD,) * 4):
     effect = np.array(effect, float)
     sd = np.ones_like(effect) if sd is None else np.array(sd, float)
     controls = Controls(np.array([0, 1]), np.array([2, 3]))
-    return control_scale(library, controls, gene_efficacy=efficacy, effect=effect, sd=sd)
+    return control_scale(library, controls, terms={"hairpins/gene_efficacy": efficacy}, effect=effect, sd=sd)
 
 
 def test_medians_of_precision_weighted_averages_go_to_minus_one_and_zero():

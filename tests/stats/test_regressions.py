@@ -1,9 +1,7 @@
-import numpy as np
 import pytest
 import torch
 
 from torchdemeter.stats.ridge import refine_ridge
-from torchdemeter.stats.seed_regression import SeedRegression
 from torchdemeter.stats.sparse import SparseMatrix
 from torchdemeter.stats.variances import shrink_variances, spread_log_likelihood
 
@@ -51,15 +49,3 @@ def test_spread_likelihood_is_exact_for_equal_noise():
     found = spread_log_likelihood(torch.tensor([[(w * values).square().sum()], [3 * w], [3 * w**2], [at]]), grid)[0]
     exact = torch.distributions.Normal(0, (noise + grid).sqrt()).log_prob(values[:, None]).sum(0)
     torch.testing.assert_close(found.diff(), exact.diff())
-
-
-def test_seed_regression_learns_shared_words_and_not_a_genes_own_effect():
-    torch.manual_seed(0)
-    eightmers, genes = torch.randint(4**8, (20_000,)), torch.arange(20_000) // 5
-    by_core, by_gene = torch.randn(4**6)[eightmers // 4 % 4**6], torch.randn(4000)[genes]
-    regression, ones = SeedRegression(eightmers, torch.zeros_like(genes), genes), torch.ones(20_000)
-    for _ in range(12):
-        regression.update(by_core + by_gene, ones, ones)
-    _, predicted, _ = regression.left_out(ones, ones)
-    assert np.corrcoef(predicted, by_core)[0, 1] > 0.75
-    assert abs(np.corrcoef(predicted, by_gene)[0, 1]) < 0.03

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from torchdemeter.library.pools import POOL_JOINER
+from torchdemeter.library.reagents import Library
 from torchdemeter.library.seeds import KINDS, SEED_LENGTH, reverse_complement
 
 GUIDE_LENGTH = 19
@@ -22,7 +24,9 @@ def sense_strands(sequences: Sequence[str] | np.ndarray | None, kind: str) -> St
     """A pool's sequences are joined by "+", and an unknown one is empty. None if there are no sequences."""
     if sequences is None or kind == "none":
         return None
-    owned = [(index, strand) for index, joined in enumerate(sequences) for strand in joined.split("+") if strand]
+    owned = [
+        (index, strand) for index, joined in enumerate(sequences) for strand in joined.split(POOL_JOINER) if strand
+    ]
     if not owned:
         return None
     reagent, strands = zip(*owned, strict=True)
@@ -35,3 +39,13 @@ def sense_strands(sequences: Sequence[str] | np.ndarray | None, kind: str) -> St
     return Strands(
         np.frombuffer(text.encode().translate(_DIGITS), np.uint8).reshape(-1, width), np.array(reagent), start
     )
+
+
+def library_strands(library: Library) -> Strands | None:
+    """Files of format 1 keep only the seeds of reagents that are named by ids. Their other bases count as A."""
+    sequences, kind = library.sequences.copy(), KINDS.get(library.sequence_kind)
+    for index in np.flatnonzero(sequences == "") if kind and library.windows.size else ():
+        first, second = library.seeds[library.windows[index, :2]]
+        seeds = reverse_complement(first + second[-1]) if kind and kind.antisense else first + second[-1]
+        sequences[index] = ("A" * min(KINDS[library.sequence_kind].starts) + seeds).ljust(2 * GUIDE_LENGTH, "A")
+    return sense_strands(sequences, library.sequence_kind)

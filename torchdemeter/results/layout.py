@@ -38,6 +38,13 @@ TERMS = (
     Dataset("genes/mean_effect", "float", _GENES, "The part of the gene's effect that all lines share."),
     Dataset("genes/mean_effect_sd", "float", _GENES, "Its posterior SD."),
     Dataset("genes/spread", "float", _GENES, "Learned prior SD of the effect between lines.", required=False),
+    Dataset(
+        "genes/lone_hairpin_probability",
+        "float",
+        _GENES,
+        "That one hairpin's other target explains the gene.",
+        required=False,
+    ),
     Dataset("seeds/mean_effect", "float", _SEEDS, "The part of the seed's effect that all lines share."),
     Dataset("seeds/mean_effect_sd", "float", _SEEDS, "Its posterior SD."),
     Dataset("seeds/spread", "float", _SEEDS, "Learned prior SD of the effect between lines.", required=False),

@@ -1,5 +1,6 @@
 """The scale on which gene effects are reported."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, TypeVar
 
@@ -71,18 +72,18 @@ class WeightedAverage:
 
 
 def control_scale(
-    library: "Library", controls: "Controls", *, gene_efficacy: np.ndarray, effect: np.ndarray, sd: np.ndarray
+    library: "Library", controls: "Controls", *, terms: Mapping[str, np.ndarray], effect: np.ndarray, sd: np.ndarray
 ) -> Scale:
     """Put the median negative control at 0 and the median positive control at -1, as the DEMETER2 release does.
 
-    `gene_efficacy` is [hairpins]. `effect` and `sd` are [lines, controls] in fold-change units, with the columns
+    `effect` and `sd` are [lines, controls] in fold-change units, with the columns
     of `controls.positive` and then those of `controls.negative`. The release filters genes before it scales, so
     filtered controls do not count, unless a list has no others, as in a library of two hairpins a gene.
     Controls that do not separate leave the effects in fold-change units.
     """
     average = WeightedAverage(effect.shape[1])
     average.add(effect, sd)
-    passes = filter_reasons(library, gene_efficacy) == ""
+    passes = filter_reasons(library, terms) == ""
     of_positive, of_negative = np.split(average.value, [len(controls.positive)])
     positive = _median("positive", of_positive, passes[controls.positive])
     # Hairpins without a target have no gene effect, so as negative controls they leave zero where it is.

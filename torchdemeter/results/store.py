@@ -46,7 +46,7 @@ def write_results(
             hdf5.write(file, name, np.asarray(values, bool if kinds[name] == "flag" else np.float32))
         for name, value in asdict(scale).items():
             hdf5.write(file, f"scale/{name}", value)
-        for name, values in _annotations(screens, controls, terms["hairpins/gene_efficacy"]).items():
+        for name, values in _annotations(screens, controls, terms).items():
             hdf5.write(file, name, values)
         for name, values in (of_module or {}).items():
             hdf5.write(file, name, values)
@@ -58,10 +58,10 @@ def write_results(
         _attach_labels(file)
 
 
-def _annotations(screens: "Screens", controls: "Controls | None", gene_efficacy: np.ndarray) -> dict[str, Any]:
+def _annotations(screens: "Screens", controls: "Controls | None", terms: dict[str, np.ndarray]) -> dict[str, Any]:
     library = screens.library
     genes = np.arange(len(library.genes))
-    reasons = filter_reasons(library, gene_efficacy)
+    reasons = filter_reasons(library, terms)
     return {
         "genes/id": library.genes.astype(object),
         "genes/symbol": library.symbols.astype(object),

@@ -31,6 +31,7 @@ class Settings:
 
     preset: Literal["default", "paper"] = "default"
     threshold: float = -0.5
+    zero: Literal["controls", "library"] | None = None  # which to believe where they disagree
     seed: Whole = 0
     batch_size: Count | None = None  # cell lines in a step; half of them, and at least 32, if not given
     max_epochs: Count = 100

@@ -53,17 +53,16 @@ class CompositionRegression(Terms):
         self.declare("coefficients", str(len(self.sds)))  # of the words
         self.declare("factor", "", FACTORS[0])
 
-    def update(self, value: Tensor, weight: Tensor, *, learn: bool) -> Tensor:
+    def update(self, value: Tensor, weight: Tensor) -> Tensor:
         """Step towards the fit of `value`, whose precision is `weight`, and predict each reagent from the others."""
         along, exposure = (
             (self.coefficients / self.sds) @ self.directions,
             weight / self.count.clamp_min(1) * (self.count > 0),
         )
         information, gradient = exposure.sum() * self.spreads, self._back(weight * (value - self._forward(along)))
-        if learn:
-            kept = 1 / (1 + information * self.factors)
-            evidence = (self.factors * kept * (gradient + information * along) ** 2 + kept.log()).sum(1) / 2
-            self.factor = evidence.softmax(0) @ self.factors[:, 0]
+        kept = 1 / (1 + information * self.factors)
+        evidence = (self.factors * kept * (gradient + information * along) ** 2 + kept.log()).sum(1) / 2
+        self.factor = evidence.softmax(0) @ self.factors[:, 0]
         along += conjugate_gradients(
             lambda direction: self._back(weight * self._forward(direction)) + direction / self.factor,
             gradient - along / self.factor,

@@ -67,3 +67,16 @@ class EfficacyPrior(Terms):
 def saturated(information: Tensor) -> Tensor:
     """The share of an efficacy's prior variance that `information` removes."""
     return information / (information + EFFICACY_PRECISION)
+
+
+def conventional_factor(information: Tensor, moment: Tensor, trust: Tensor) -> Tensor:
+    """Only products of efficacies and effects are seen. Return the factor on the efficacies that puts the best near 1.
+
+    `information` and `moment` are the likelihood of each, of which only the share `trust` has been counted.
+    """
+    weight, estimate = saturated(information), moment / information.clamp_min(1e-6)
+    mean = ((moment / (information + EFFICACY_PRECISION)).sum() + MEAN_EFFICACY) / (weight.sum() + 1)
+    excess = weight**2 @ ((estimate - mean) ** 2 - trust / information.clamp_min(1e-6)) / mean**2
+    # A uniform distribution reaches the root of 3 SDs above its mean.
+    reach = ((3 * excess + 5) / (weight.square().sum() + 5)).clamp_min(0).sqrt()
+    return (1 / (1 + reach)).clamp(MEAN_EFFICACY, CLASS_MEANS[-1]) / mean

@@ -73,13 +73,13 @@ def _finish(model: GeneModel, data: Measurements, unit: float, zero: Zero) -> Ge
         sd=_array(variance.sqrt()) * scale,
         below=below,
         above=above,
-        fdr=bayesian_fdr(1 - np.maximum(below, above)),
+        fdr=_fdr(below, above),
         unshrunk_effect=_array(unshrunk.where(error.isfinite(), torch.nan)) * scale,
         unshrunk_se=_array(error) * scale,
         on_target=_array(fit.on_target) * unit,
         by_sequence=_array(model.by_sequence(data)) * unit,
         null_score=_array(model.chance.normal_scores(residual, noise, size)),
-        null_sd=_array((noise + size**2 * model.chance.variance()).sqrt()) * unit,
+        null_sd=_array(model.inert_variance(data).sqrt()) * unit,
         zero=zero,
     )
 
@@ -87,7 +87,13 @@ def _finish(model: GeneModel, data: Measurements, unit: float, zero: Zero) -> Ge
 def _under_both(first: GeneEffects, second: GeneEffects) -> GeneEffects:
     below, above = np.minimum(first.below, second.below), np.minimum(first.above, second.above)
     score = np.median([first.null_score, second.null_score, 0 * first.null_score], axis=0)
-    return replace(first, below=below, above=above, fdr=bayesian_fdr(1 - np.maximum(below, above)), null_score=score)
+    return replace(first, below=below, above=above, fdr=_fdr(below, above), null_score=score)
+
+
+def _fdr(below: np.ndarray, above: np.ndarray) -> np.ndarray:
+    """A list of many sure hits has room for false ones, but takes no gene that more likely does nothing."""
+    local = 1 - np.maximum(below, above)
+    return np.where(local < 0.5, bayesian_fdr(local), local)
 
 
 def _array(tensor: torch.Tensor) -> np.ndarray:

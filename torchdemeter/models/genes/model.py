@@ -51,13 +51,13 @@ class GeneModel(Terms):
     def __init__(self, targets: Tensor, genes: int, strands: Strands | None, groups: Tensor) -> None:
         """`targets` [2, pairs] are reagents and their genes. `groups` [reagents] are sub-libraries, from 0."""
         device, reagents = groups.device, len(groups)
-        super().__init__({"hairpins": reagents, "genes": genes, "groups": int(groups.max()) + 1}, device)
+        super().__init__({"hairpins": reagents, "genes": genes}, device)
         self.groups = groups
         self.chance, self.effects, self.efficacies = Chance(device), EffectPrior(device), EfficacyPrior(device)
         self.levels = Levels(targets, reagents, genes, len(self.effects.levels))
         self.seeds = strands and SeedRegression(strands, self.levels.first_genes())
         self.composition = strands and CompositionRegression(strands, reagents, device)
-        self.declare("zero", "groups")  # the mean of an inert reagent
+        self.declare("zero", "hairpins")  # the mean of an inert reagent, which moves with those of its group
         self.declare("inert", "genes")  # 1 for those that are taken to do nothing
         self.declare("anchors", "hairpins", 1.0)  # 1 for the reagents that have a say in where zero lies
         # What the sequences of other genes' reagents predict. The seeds' part is at full efficacy.
@@ -69,29 +69,26 @@ class GeneModel(Terms):
         """Put zero where the genes of each group lie densest."""
         self._find_bulk(data)
         if self.seeds:
-            self._fit_sequences(data, data.value, 1 / (data.variance + 1), learn=True)
+            self._fit_sequences(data, data.value, 1 / (data.variance + 1))
             self._find_bulk(data)
 
-    def update(self, data: Measurements, *, learn: bool = True) -> ReagentFit:
-        """One round. Without `learn`, the priors stay as they are."""
+    def update(self, data: Measurements) -> ReagentFit:
+        """One round."""
         residual, noise, size = self.residuals(data)
         prior, exposure = self.prior(data), data.exposure * torch.ones_like(size)
         fit = self.levels.update(residual, noise, size, exposure, self.classes(data), self.chance, self.effects, prior)
         self._move_zero(fit.score * self.anchors)
         null_variance = noise + size**2 * self.chance.variance()
-        if learn:
-            self.effects.learn((self.by_level() * data.by_level + 1e-30)[self.inert == 0])
-            self.chance.learn(fit.by_component)
-            information = (fit.expected / self.efficacies.moments()[0]) ** 2 / null_variance
-            self.efficacies.learn(
-                fit.classes.T, saturated(information + (0 if data.efficacy is None else data.efficacy[0]))
-            )
-            left = (residual - fit.expected - size * self.chance.mean()) / (
-                null_variance + fit.expected_variance
-            ).sqrt()
-            self._learn_widening(data, left, 1 - noise / null_variance)
+        self.effects.learn((self.by_level() * data.by_level + 1e-30)[self.inert == 0])
+        self.chance.learn(fit.by_component)
+        information = (fit.expected / self.efficacies.moments()[0]) ** 2 / null_variance
+        self.efficacies.learn(
+            fit.classes.T, saturated(information + (0 if data.efficacy is None else data.efficacy[0]))
+        )
+        left = (residual - fit.expected - size * self.chance.mean()) / (null_variance + fit.expected_variance).sqrt()
+        self._learn_widening(data, left, 1 - noise / null_variance)
         weight = 1 / (data.variance + size**2 * self.chance.variance() + fit.expected_variance)
-        self._fit_sequences(data, data.value - fit.expected, weight, learn=learn)
+        self._fit_sequences(data, data.value - fit.expected, weight)
         return fit
 
     def classes(self, data: Measurements) -> Classes:
@@ -104,7 +101,11 @@ class GeneModel(Terms):
 
     def inert_mean(self, data: Measurements) -> Tensor:
         """[reagents]: the expected value of each, if its genes do nothing."""
-        return self.zero[self.groups] + self.by_sequence(data)
+        return self.zero + self.by_sequence(data)
+
+    def inert_variance(self, data: Measurements) -> Tensor:
+        _, noise, size = self.residuals(data)
+        return noise + size**2 * self.chance.variance()
 
     def residuals(self, data: Measurements) -> tuple[Tensor, Tensor, Tensor]:
         """Return what is left for genes and chance to explain, the variance of its Gaussian noise, and the size of
@@ -128,9 +129,12 @@ class GeneModel(Terms):
 
     def prior(self, data: Measurements) -> Tensor:
         """[genes, levels]: all that is known of each gene's effect besides its reagents' values."""
-        # Lists of controls hold a few true hits.
-        mixed = self.effects.probabilities().lerp(self.effects.basis[0], self.inert[:, None] * (1 - ACTIVE_CONTROLS))
-        return mixed * data.by_level + 1e-30
+        return self.effects.probabilities() * self.as_control() * data.by_level + 1e-30
+
+    def as_control(self) -> Tensor:
+        """[genes, levels]: what being a trusted control multiplies the prior by. Such lists hold a few true hits."""
+        ratio = self.effects.basis[0] / self.effects.probabilities().clamp_min(1e-12)
+        return 1 + (1 - ACTIVE_CONTROLS) * self.inert[:, None] * (ratio - 1)
 
     def posterior(self, data: Measurements) -> Tensor:
         """[genes, levels]"""
@@ -144,9 +148,9 @@ class GeneModel(Terms):
     def least_squares(self, data: Measurements, effect: Tensor) -> tuple[Tensor, Tensor]:
         """Return each gene's unshrunk effect, with the other genes of its reagents held at `effect`, and its variance
         [2, genes]: a constant, and what the scatter of efficacies adds for each unit of squared effect."""
-        classes, (_, noise, size), pairs = self.classes(data), self.residuals(data), self.levels.pairs
+        classes, pairs = self.classes(data), self.levels.pairs
         reach = pairs.scaled((classes.mean() * data.exposure).index_select(0, pairs.columns))
-        weight, genes = 1 / (noise + size**2 * self.chance.variance()), len(effect)
+        weight, genes = 1 / self.inert_variance(data), len(effect)
         effects = torch.cat([effect, effect.new_zeros(len(pairs.row_starts) - 1 - genes)])
         left = data.value - self.inert_mean(data) - reach.transposed() @ effects
         information = (reach.squared() @ weight).clamp_min(1e-12)
@@ -162,18 +166,21 @@ class GeneModel(Terms):
         left, reagent = data.value - self.by_sequence(data), pairs.columns.long()
         total = pairs.row_totals(weight[reagent])
         means = pairs.row_totals((left * weight)[reagent]) / total
-        measured = total[pairs.rows] > total.median() / 100
-        for group in range(len(self.zero)):
+        measured = total[pairs.rows] > total.max() / 1e4
+        self.zero[:] = _densest(means[pairs.rows[measured].unique()])
+        for group in self.groups.unique():
             genes = pairs.rows[(self.groups[reagent] == group) & measured].unique()
-            if len(genes) >= FEWEST_GENES or not group:
-                self.zero[group:] = _densest(means[genes if len(genes) >= FEWEST_GENES else total > 0])
+            if len(genes) >= FEWEST_GENES:
+                self.zero[self.groups == group] = _densest(means[genes])
 
     def _move_zero(self, score: Tensor) -> None:
         """A scoring step, in which the squared scores stand for the information."""
-        members = self.groups == torch.arange(len(self.zero), device=score.device)[:, None]
-        gradient, information = (members.float() @ torch.stack([score, score**2], dim=1)).T
-        centre = self.zero @ (information + 1e-6) / (information + 1e-6).sum()
-        self.zero += (gradient + (centre - self.zero) / GROUP_SD**2) / (information + 1 / GROUP_SD**2)
+        weight, sums = score**2 + 1e-9, score.new_zeros(int(self.groups.max()) + 1, 3)
+        gradient, information, moment = sums.index_add_(
+            0, self.groups, torch.stack([score, weight, weight * self.zero], 1)
+        ).T
+        pull = (moment.sum() / information.sum() - moment / information) / GROUP_SD**2
+        self.zero += ((gradient + pull) / (information + 1 / GROUP_SD**2))[self.groups]
 
     def _learn_widening(self, data: Measurements, standardised: Tensor, share: Tensor) -> None:
         """One scoring step. `share` is chance's part of the variance of the `standardised` residuals."""
@@ -183,15 +190,15 @@ class GeneModel(Terms):
         )
         self.widening += (toxicity @ excess - self.widening / WIDENING_SD**2) / (toxicity @ toxicity + WIDENING_SD**-2)
 
-    def _fit_sequences(self, data: Measurements, value: Tensor, weight: Tensor, *, learn: bool) -> None:
+    def _fit_sequences(self, data: Measurements, value: Tensor, weight: Tensor) -> None:
         if self.seeds is None or self.composition is None:
             return
-        value = value - self.zero[self.groups]
+        value = value - self.zero
         value -= value @ weight / weight.sum()
         efficacy = data.seed_efficacy
-        self.composition_effect = self.composition.update(value - efficacy * self.seed_effect, weight, learn=learn)
+        self.composition_effect = self.composition.update(value - efficacy * self.seed_effect, weight)
         self.seed_effect, self.seed_variance = self.seeds.update(
-            (value - self.composition_effect) / efficacy, weight * efficacy**2, learn=learn
+            (value - self.composition_effect) / efficacy, weight * efficacy**2
         )
 
 

@@ -63,7 +63,7 @@ class SeedRegression(Terms):
         self.declare("variances", f"{len(self.start)}", self.start)
         self.declare("curvature", "words")
 
-    def update(self, value: Tensor, weight: Tensor, *, learn: bool) -> tuple[Tensor, Tensor]:
+    def update(self, value: Tensor, weight: Tensor) -> tuple[Tensor, Tensor]:
         """Step towards the fit of `value`, whose precision is `weight`. Return the mean and variance of each
         reagent's seed effect, as the reagents of other genes predict it."""
         design, back, root = self.design, self.back, weight.sqrt()[:, None]
@@ -77,11 +77,10 @@ class SeedRegression(Terms):
             ITERATIONS,
         )
         self.coefficients += step
-        if learn:
-            probed = (back @ (self.probes * root)) * self.coefficients[:, -PROBES:]
-            degrees = segment_sums(probed.mean(1), self.family_starts).clamp_min(0)
-            squares = segment_sums(self.coefficients[:, 0] ** 2, self.family_starts)
-            self.variances = (squares + PRIOR_DEGREES * self.start) / (degrees + PRIOR_DEGREES)
+        probed = (back @ (self.probes * root)) * self.coefficients[:, -PROBES:]
+        degrees = segment_sums(probed.mean(1), self.family_starts).clamp_min(0)
+        squares = segment_sums(self.coefficients[:, 0] ** 2, self.family_starts)
+        self.variances = (squares + PRIOR_DEGREES * self.start) / (degrees + PRIOR_DEGREES)
         variance = self.squares @ self._uncertainty()
         own = 1 / (1 / weight + variance / 2)
         self.curvature = self.squares_back @ own

@@ -7,7 +7,7 @@ the marginal likelihoods are compared. Without controls, the library's least dep
 
 import math
 from dataclasses import dataclass, replace
-from typing import Literal, TypeAlias
+from typing import Literal, TypeAlias, get_args
 
 import torch
 from torch import Tensor
@@ -15,9 +15,10 @@ from torch import Tensor
 from torchdemeter.models.genes.model import GeneModel, Measurements
 
 ZeroChoice: TypeAlias = Literal["controls", "library"]
+Source: TypeAlias = Literal["library", "controls", "undecided"]
 
 AGREE_ERRORS, AGREE_SDS = 2.5, 0.2  # a gap within this many standard errors, or SDs of an inert reagent, is none
-CONTROL_BIAS, BIAS_DEGREES = 0.5, 4.0  # how far controls lie from inert reagents, as a Student t in those SDs
+CONTROL_BIAS, BIAS_DEGREES = 0.5, 10.0  # how far controls lie from inert reagents, as a Student t in those SDs
 DECISIVE = 5.0  # a log Bayes factor
 MANY_ENRICHED = 0.1  # a share of the genes that casts doubt on the bulk
 LEAST_DEPLETED = 0.9  # a quantile of the reagents
@@ -29,10 +30,21 @@ class Zero:
     """Places are the mean value of an inert reagent."""
 
     value: float
-    source: Literal["library", "controls", "undecided"]
+    source: Source
     library: float  # where its bulk lies
     controls: float | None
     disagree: bool = False
+
+    def numbers(self) -> list[float]:
+        controls = math.nan if self.controls is None else self.controls
+        return [self.value, get_args(Source).index(self.source), self.library, controls, self.disagree]
+
+    @classmethod
+    def of_numbers(cls, numbers: list[float]) -> "Zero":
+        value, source, library, controls, disagree = numbers
+        return cls(
+            value, get_args(Source)[int(source)], library, None if math.isnan(controls) else controls, disagree > 0
+        )
 
     def scaled(self, unit: float, origin: float = 0.0) -> "Zero":
         controls = None if self.controls is None else origin + self.controls * unit
@@ -44,9 +56,8 @@ def settle_zero(model: GeneModel, data: Measurements, negative: Tensor, choice: 
 
     `negative` [reagents] marks the controls. An undecided zero stays at the bulk.
     """
-    _, noise, size = model.residuals(data)
-    left, variance = data.value - model.inert_mean(data), noise + size**2 * model.chance.variance()
-    sd, bulk = float(variance.median().sqrt()), float(model.zero[model.groups].mean())
+    left, variance = data.value - model.inert_mean(data), model.inert_variance(data)
+    sd, bulk = float(variance.median().sqrt()), float(model.zero.mean())
     negative = negative & (variance < 100 * sd**2)
     if not negative.any():
         if choice or model.effects.weights @ model.effects.enriched.float() < MANY_ENRICHED:
@@ -116,8 +127,8 @@ def _trial(
 
 def _adopt(model: GeneModel, trial: GeneModel) -> float:
     """Return how far zero has moved."""
-    model.zero += trial.zero
+    model.zero += trial.zero[0]
     model.chance.weights, model.effects.weights = trial.chance.weights, trial.effects.weights
     model.effects.counts = trial.effects.counts
     model.efficacies.shares = trial.efficacies.shares
-    return float(trial.zero)
+    return float(trial.zero[0])

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
@@ -44,6 +44,7 @@ def fit(
     reference: str | PathLike[str] | Results | None = None,
     cell_lines: Source | None = None,
     threshold: float = Settings.threshold,
+    zero: Literal["controls", "library"] | None = None,
     seed: Whole = Settings.seed,
     out: str | PathLike[str] | None = None,
     overwrite: bool = False,
@@ -75,11 +76,13 @@ def fit(
         sequences: What the reagents' sequences are, which places the seed: trc (the default for 21-mers), sirna, mir30,
             guide, or none to do without seeds.
         positive: Essential genes, whose median effect becomes -1.
-        negative: Non-essential genes, whose median effect becomes 0.
+        negative: Non-essential genes or control hairpins, which say where zero lies.
         preset: "paper" is the published DEMETER2.
         reference: A finished run to score these screens against, on its scale. It is left unchanged.
         cell_lines: A table with a row for each cell line, such as DepMap's Model.csv, to keep with the results.
         threshold: The effect below which a gene is a dependency.
+        zero: What has no effect, where the negative controls and the library's bulk disagree. By default, the data
+            decide.
         seed: Decides which cell lines share a minibatch.
         out: The run's folder. The same fit again resumes there.
         overwrite: Replace another run in `out`.
@@ -121,6 +124,8 @@ def fit(
     if earlier:
         screens = widen_screens(screens, earlier)
     controls, about_controls = read_controls(positive, negative, screens)
+    if settings.zero == "controls" and controls is None and screens.library.gene_incidence.sum(axis=1).all():
+        raise InputError("--zero controls needs negative controls. Give --negative, or hairpins without a target.")
     record = Record(*(screens.record[part] + about_controls[part] for part in ("inputs", "notes")))
     if cell_lines is not None:
         screens = replace(screens, cell_lines=read_line_table(cell_lines, record).about(screens.lines, record))

@@ -22,7 +22,7 @@ from torchdemeter.workflows.fit.modules import described, module_datasets
 from torchdemeter.workflows.fit.scales import fit_scales
 from torchdemeter.workflows.report import report
 
-FEW_GENES = 200
+FEW_GENES = 1000  # a larger library is not made of hits
 
 
 def write_run(
@@ -65,17 +65,28 @@ def write_run(
 
 
 def _whole_record(training: Training, record: Record, terms: dict[str, np.ndarray], scale: Scale) -> dict[str, Any]:
-    progress, library = training.progress, training.screens.library
-    if not scale.from_controls and not training.earlier and len(library.genes) < FEW_GENES:
+    progress, screens, zero = training.progress, training.screens, training.method.zero()
+    if (
+        not training.earlier
+        and (zero.controls is None if zero else not scale.from_controls)
+        and len(screens.library.genes) < FEW_GENES
+    ):
         record.note(
-            "In a library of few genes, zero is its typical gene or hairpin without a target. If most of these genes "
-            "are depleted, only their differences hold; add negative controls or a --reference.",
-            library.genes,
+            "In a small library without negative controls, zero rests on its typical or its weakest hairpins. If most "
+            "of these genes are depleted, only their differences are sure; add --negative or a --reference.",
+            screens.library.genes,
         )
     record.note(
+        "These screens hold nothing but noise, and are left out.",
+        [
+            f"{screens.lines[line]} in {screens.batches[batch].name}"
+            for batch, line in np.argwhere(training.blocks.left_out)
+        ],
+    )
+    record.note(
         "These cell lines show almost none of the gene effects that the others share, so their screens have probably "
-        "failed. Do not use their effects.",
-        training.screens.lines[terms["lines/signal_floored"]],
+        f"failed. {'Their effects are blank' if training.mixture else 'Do not use their effects'}.",
+        screens.lines[terms["lines/signal_floored"]],
     )
     if not progress.converged:
         record.note("The fit stopped before it converged. Raise this setting.", ["max_epochs"])
@@ -85,6 +96,7 @@ def _whole_record(training: Training, record: Record, terms: dict[str, np.ndarra
         **record.as_json(),
         "model": described(training.model),
         "sample_quality": training.screens.record.get("sample_quality"),
+        "zero": zero and asdict(zero.scaled(progress.unit, -zero.value * progress.unit)),
         "training": {
             "own_loop": training.trained,
             "epochs": len(progress.losses("svi")),

@@ -6,7 +6,6 @@ effects, is placed by the controls' unshrunk estimates.
 
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
@@ -32,15 +31,21 @@ def fit_scales(
         return _of_reference(reference, places, terms["genes/mean_effect"], record)
     if not controls or not len(controls.positive):
         return Scale(), Scale()
-    scale_of = partial(control_scale, library, controls, gene_efficacy=terms["hairpins/gene_efficacy"])
-    effect, sd = estimates.control_effects(shrunk=True)
-    reported = scale_of(effect=effect, sd=sd)
+    zero = training.method.zero()
+    if zero and zero.disagree and zero.source != "controls":  # the negative controls do not lie at zero
+        controls = replace(controls, negative=controls.negative[:0])
+
+    def scale_of(*, shrunk: bool) -> Scale:
+        used = slice(len(controls.positive) + len(controls.negative))
+        effect, sd = (array[:, used] for array in estimates.control_effects(shrunk=shrunk))
+        return control_scale(library, controls, terms=terms, effect=effect, sd=sd)
+
+    reported = scale_of(shrunk=True)
     if not reported.from_controls:
         record.note("These controls do not separate, so effects stay in fold-change units.", LISTS)
     elif training.mixture is not None:
-        effect, sd = estimates.control_effects(shrunk=False)
         with suppress(InputError):  # a few noisy estimates can have the wrong sign
-            if (unshrunk := scale_of(effect=effect, sd=sd)).from_controls:
+            if (unshrunk := scale_of(shrunk=False)).from_controls:
                 return reported, replace(reported, unit=max(reported.unit, unshrunk.unit))
     return reported, reported
 

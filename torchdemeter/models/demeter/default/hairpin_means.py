@@ -18,6 +18,8 @@ class HairpinMeans:
         scale2, scale_signal, _, value_scale, _ = evidence.by_hairpin.T
         # In a batch of one screen, hairpin offsets cannot be told from noise.
         self.several = census.screened.sum(1, keepdim=True) > 1
+        has_offset = self.several & (count > 0)
+        self.compared = has_offset & (has_offset.sum(0) > 1)
         self.batch_precision = 1 / (batch_variance * self.several)
         self.offsets = HairpinOffsets(count, scale, scale2, self.batch_precision, 0.0)
         on_target, _ = module.hairpin_means()
@@ -27,6 +29,12 @@ class HairpinMeans:
         self.total = off_target + self.signal * (on_target + on_deviation) + seed_deviation
 
     def batch_variance(self) -> Tensor:
-        """A new estimate of the variance of the hairpin offsets."""
-        degrees = (1 - self.offsets.batch_uncertainty() * self.batch_precision).where(self.several, 0.0).clamp_min(0)
-        return (self.batch_offset.square().sum() + PRIOR_OFFSETS * BATCH_VARIANCE) / (degrees.sum() + PRIOR_OFFSETS)
+        """A new estimate of the variance of the hairpin offsets, from hairpins that have several.
+
+        Within one batch only the screens' scales tell an offset from an off-target effect, and a few screens would be
+        fitted perfectly by the two.
+        """
+        degrees = (1 - self.offsets.batch_uncertainty() * self.batch_precision).where(self.compared, 0.0).clamp_min(0)
+        return ((self.batch_offset.square() * self.compared).sum() + PRIOR_OFFSETS * BATCH_VARIANCE) / (
+            degrees.sum() + PRIOR_OFFSETS
+        )

@@ -26,6 +26,7 @@ class LearnedScreens(Terms):
     offset_uncertainty: Tensor
     scale_uncertainty: Tensor
     signal_uncertainty: Tensor
+    noise_degrees: Tensor
     batch_priors: Tensor
     means: Tensor
     shared_variance: Tensor
@@ -37,6 +38,7 @@ class LearnedScreens(Terms):
         self.declare("offset_uncertainty", "batches lines")
         self.declare("scale_uncertainty", "batches lines")
         self.declare("signal_uncertainty", "lines")
+        self.declare("noise_degrees", "batches lines")
         self.declare("batch_priors", "batches 5", 1.0)  # mean and variance of the offset, of the scale; the noise
         # What the shared terms imply for each hairpin or gene, kept between their updates.
         self.declare("means", "2 hairpins")  # on-target and off-target
@@ -83,10 +85,13 @@ class LearnedScreens(Terms):
             precision = share * own_precision
             evidence.precision[part.batch].index_add_(0, rows, row_sums(precision))
             left = (own_precision * -self.mean_uncertainty[part.batch, rows, None]).add_(1).clamp_min_(0)
-            squares, degrees = share * part.narrow(of_average), precision.mul_(left).mul_(own_inverse)
+            # A value that decides its hairpin's mean alone says nothing of the noise, whatever its residual.
+            squares = (share * part.narrow(of_average)).mul_(left)
+            degrees = precision.mul_(left).mul_(left).mul_(own_inverse)
             entries = [row_sums(squares) * module.hairpin_noise[rows], row_sums(degrees)]
             evidence.noise.index_add_(0, rows, torch.stack(entries, dim=1))
             sums = [(squares.sum(0), degrees.sum(0))]
+            self.noise_degrees[place] = sums[0][1]
             if len(block.parts) > 1:
                 sums.append((residual.square().mul_(weight).sum(0), sums[0][1] + part.mask().sub_(share).sum(0)))
             current, prior = module.noise_variance[place], PRIOR_DEGREES * self.batch_priors[part.batch, 4]
@@ -123,7 +128,7 @@ class LearnedScreens(Terms):
         """
         ranks.share_lines(
             module.screen_offset, module.screen_scale, module.noise_variance, module.screen_signal,
-            self.offset_uncertainty, self.scale_uncertainty, self.signal_uncertainty,
+            self.offset_uncertainty, self.scale_uncertainty, self.signal_uncertainty, self.noise_degrees,
         )  # fmt: skip
         screened = census.screened
         count = screened.sum(1).clamp_min(1)
@@ -139,5 +144,9 @@ class LearnedScreens(Terms):
             mean = ((term * screened).sum(1) + anchor) / (count + anchor)
             squares = (((term - mean[:, None]) ** 2 + uncertainty) * screened).sum(1)
             priors += [mean, (squares + PRIOR_SCREENS * start) / (count + PRIOR_SCREENS)]
-        noise = ((module.noise_variance.log() * screened).sum(1) / count).exp()
+        degrees = (self.noise_degrees + PRIOR_DEGREES) * screened + 1e-9
+        noise = (module.noise_variance * degrees).sum(1) / degrees.sum(1)
+        # Two screens show only the sum of their noise, in their difference. It takes more to tell whose it is.
+        known = ((count - 2).clamp_min(0) / (count - 1).clamp_min(1))[:, None]
+        module.noise_variance = noise[:, None] ** (1 - known) * module.noise_variance**known
         self.batch_priors = torch.stack([*priors, noise], dim=1)

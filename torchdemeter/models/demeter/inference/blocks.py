@@ -88,6 +88,7 @@ class Blocks:
         self.screened = np.zeros((len(screens.batches), len(screens.lines)), bool)
         for index, batch in enumerate(screens.batches):
             self.screened[index, batch.lines] = True
+        self.left_out = np.zeros_like(self.screened)  # screens that are read as missing
         self._cache: dict[bytes, Block] = {}
         # One allocation: many that outlive their neighbours would fragment the heap, and take twice the memory.
         values = min(
@@ -125,6 +126,8 @@ class Blocks:
         for index, hairpins in zip(batches, members, strict=True):
             batch = self.screens.batches[index]
             given = batch.values[np.searchsorted(batch.lines, lines)]
+            if self.left_out[index, lines].any():
+                given = np.where(self.left_out[index, lines, None], np.float32(np.nan), given)
             if self.columns[index] is not None:
                 given, some_columns = np.full((len(lines), len(hairpins)), np.nan, np.float32), given
                 given[:, self.columns[index]] = some_columns

@@ -42,9 +42,9 @@ class Census(Terms):
             masks = [part.mask() for part in block.parts]
             for part, mask in zip(block.parts, masks, strict=True):
                 place, count = (part.batch, block.lines), mask.sum(0)
-                mean = part.values.sum(0) / count
+                mean = part.values.sum(0) / count.clamp_min(1)
                 self.screen_values[place], self.screen_mean[place] = count, mean
-                self.screen_sd[place] = ((part.values - mean).mul_(mask).square_().sum(0) / count).sqrt()
+                self.screen_sd[place] = ((part.values - mean).mul_(mask).square_().sum(0) / count.clamp_min(1)).sqrt()
                 self.hairpin_values[part.batch].index_add_(0, part.hairpins, row_sums(mask))
                 sums[part.batch].index_add_(0, part.hairpins, row_sums(part.values))
             measured = block.combine(masks).sign()
@@ -58,7 +58,7 @@ class Census(Terms):
         for block in blocks():
             for part in block.parts:
                 place, mean = (part.batch, block.lines), means[part.batch, part.hairpins]
-                mean, count = mean - mean.mean(), self.screen_values[place]
+                mean, count = mean - mean.mean(), self.screen_values[place].clamp_min(1)
                 first, second = torch.stack([mean, mean**2]) @ part.mask() / count
                 covariance = mean @ part.values / count - first * self.screen_mean[place]
                 slope[place] = covariance / (second - first**2).clamp_min(1e-30)

@@ -7,6 +7,7 @@ import torch
 from pyro import poutine
 from torch import Tensor
 
+from torchdemeter.models.demeter.default.failed_screens import failed_screens
 from torchdemeter.models.demeter.default.learned_priors import LearnedPriors
 from torchdemeter.models.demeter.inference.blocks import Block
 from torchdemeter.models.demeter.inference.evidence import Evidence
@@ -19,6 +20,7 @@ from torchdemeter.models.demeter.module import TERMS
 from torchdemeter.models.demeter.paper.first_stage import STOP_BELOW, FirstStage
 from torchdemeter.models.demeter.paper.fixed_priors import FixedPriors
 from torchdemeter.models.demeter.posterior.gene_posterior import GaussianGenes, LineEffects, MixtureGenes
+from torchdemeter.models.genes.zero import Zero
 from torchdemeter.stats.distributions import elementwise
 
 if TYPE_CHECKING:
@@ -85,6 +87,10 @@ class Method:
     def first_stage_terms(self) -> dict[str, Tensor]:
         return {}
 
+    def zero(self) -> Zero | None:
+        """Where zero was found to lie, if that is a part of the method."""
+        return None
+
     def _known(self, solution: Solution, information: Tensor) -> Tensor:
         return information
 
@@ -94,7 +100,15 @@ class Learned(Method):
 
     def __init__(self, training: "Training") -> None:
         super().__init__(training)
-        self.priors = LearnedPriors(self.module, self.census, training.screens.library, training.ranks)
+        self.priors = LearnedPriors(
+            self.module,
+            self.census,
+            training.screens.library,
+            training.ranks,
+            training.controls,
+            training.settings.zero,
+        )
+        training.blocks.left_out = failed_screens(training.screens)
         self.mixture = MixtureGenes(self.module.in_batch.device, self.module.sizes["genes"])
         self.module.further_spread.fill_(self.module.preset.starts["further_spread"])
         self.priors.declare("further_variance", "further")
@@ -127,6 +141,9 @@ class Learned(Method):
         if self.module.sizes["further"]:
             self.priors.further_variance = refit_further(self.module, self.census, evidence, self.priors.step)
 
+    def zero(self) -> Zero | None:
+        return self.priors.found_zero()
+
     def genes(self, survey: Iterable[LineEffects]) -> MixtureGenes:
         assert self.mixture is not None
         self.mixture.fit(self.priors, survey)
@@ -134,7 +151,7 @@ class Learned(Method):
 
     def variances(self) -> dict[str, Tensor]:
         priors = self.priors
-        of_seeds = priors.seeds.seed_effects(priors.sevenmers)[1]
+        of_seeds = priors.seed_effects()[1]
         return {
             "effect_means": torch.cat([priors.screens.level_variance, of_seeds, priors.further_variance]),
             "off_target": priors.off_target_variance,

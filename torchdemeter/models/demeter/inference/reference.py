@@ -34,15 +34,18 @@ def adopt_reference(training: Training, reference: Results) -> None:
         training.progress.unit = hdf5.read_json(file, "progress")["unit"]
         priors.earlier_lines = priors.known.new_tensor(stored.sizes["lines"], dtype=torch.float32)
         priors.known = (stored.places["hairpins"] >= 0).to(priors.known.device)
-        screened = stored.term("priors.census.hairpin_values", "batches hairpins") > 0
-        patterns = torch.zeros(training.sizes["hairpins"], len(screened), dtype=torch.bool)
-        stored.carry(screened.T, "hairpins", patterns)
-        priors.group_hairpins(torch.cat([training.module.in_batch.T, patterns.to(priors.known.device)], dim=1))
         for name, (term, axes) in training.declared().items():
-            if not OF_ONE_FIT.intersection(axes) and ".census." not in name and term.numel():
+            stays = not OF_ONE_FIT.intersection(axes) and ".census." not in name and term.numel()
+            if stays and f"terms/{name}" in file and not name.startswith("priors.by_slope"):
                 stored.carry(stored.term(name, " ".join(axes)), " ".join(axes), term)
-        words = (read_term(file, f"priors.seeds.{name}").to(priors.known.device) for name in ("codes", "coefficients"))
-        priors.seeds.start_from(*words)
+        genes = priors.genes
+        genes.groups, genes.zero = (
+            (~priors.known).long(),
+            genes.zero.where(priors.known, genes.zero[priors.known].mean()),
+        )
+        if genes.seeds and "terms/priors.genes.seeds.codes" in file:
+            words = (read_term(file, f"priors.genes.seeds.{name}") for name in ("codes", "coefficients"))
+            genes.seeds.start_from(*(term.to(priors.known.device) for term in words))
         training.mixture.earlier_shape_evidence.copy_(training.mixture.shape_evidence)
         training.earlier = earlier = Earlier(training.module)
         for name, axis in (("hairpin_lines", "hairpins"), ("effect_lines", "effects")):

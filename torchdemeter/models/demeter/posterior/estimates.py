@@ -26,6 +26,9 @@ class Estimates:
         self._of_controls: list[Tensor] = []  # the fields of their `LineEffects`, for all of this rank's lines
         self._usual_prior = True
         training.publish()
+        sd = training.census.screen_sd / self.unit if training.earlier else 1.0  # the units may not be the reference's
+        strength = (self.module.screen_scale / sd).where(training.census.screened > 0, 0.0)
+        self.failed = self.module.screen_signal * strength.amax(0) < NO_SIGNAL  # [lines]
         survey = self._survey()
         self.genes = self.method.genes(survey)
         for _ in survey if controls else ():
@@ -54,7 +57,8 @@ class Estimates:
     @torch.no_grad()
     def terms(self) -> dict[str, np.ndarray]:
         module, census, variances = self.module, self.training.census, self.variances
-        screened, (_, of_seeds, of_further) = census.screened > 0, module.by_kind(variances["effect_means"])
+        screened = torch.as_tensor(self.training.blocks.screened, device=self.failed.device)
+        _, of_seeds, of_further = module.by_kind(variances["effect_means"])
         effects = {
             "genes/mean_effect": self.genes.mean,
             "genes/mean_effect_sd": self.genes.variance.sqrt(),
@@ -76,18 +80,18 @@ class Estimates:
         if module.sizes["further"]:
             further = {"mean_effect": module.further_mean, "mean_effect_sd": of_further.sqrt()}
             effects |= {f"further/{name}": term for name, term in (further | {"spread": module.further_spread}).items()}
-        sd = census.screen_sd / self.unit if self.training.earlier else 1.0  # the units may not be the reference's
-        strength = (module.screen_scale / sd).where(screened, 0.0)
         terms = {name: term * self.unit for name, term in effects.items()} | {
             "hairpins/gene_efficacy": module.gene_efficacy,
             "hairpins/seed_efficacy": module.seed_efficacy,
             "hairpins/noise_factor": module.hairpin_noise,
             "hairpins/unfitted_variance": module.offset_variance * self.unit**2,
             "lines/screen_signal": module.screen_signal,
-            "lines/signal_floored": module.screen_signal * strength.amax(0) < NO_SIGNAL,
-            "screens/scale": module.screen_scale,
+            "lines/signal_floored": self.failed,
+            "screens/scale": module.screen_scale * census.screened,
             "screens/noise_variance": module.noise_variance * self.unit**2,
         }
+        if self.training.mixture:
+            terms["genes/lone_hairpin_probability"] = self.training.mixture.stray
         for name, term in terms.items():
             if term.ndim == 2:
                 terms[name] = term.where(screened if "screen" in name else module.in_batch, torch.nan)
@@ -112,6 +116,8 @@ class Estimates:
         )
         first_seed, first_further = module.sizes["genes"], module.sizes["genes"] + module.sizes["seeds"]
         genes, seeds, further = slice(first_seed), slice(first_seed, first_further), slice(first_further, None)
+        if self.training.mixture:  # a failed line would be given the other lines' average
+            own.blank.logical_or_(self.failed[own.lines])
         of_genes = own.rows(genes)
         posterior = self.genes.effects(of_genes, genes)
         effect, sd = posterior.mean_and_sd()

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from torchdemeter.models.demeter.default.gene_prior import SPREAD_SCATTER, GenePrior
 from torchdemeter.models.demeter.default.learned_priors import LearnedPriors
+from torchdemeter.models.demeter.default.shape_prior import SPREAD_SCATTER, ShapePrior
 from torchdemeter.models.demeter.posterior.rare_dependencies import DeviationTables
 from torchdemeter.models.demeter.posterior.strays import STRAY_ODDS, stray_chance
 from torchdemeter.stats.mixtures import likelihood
@@ -86,7 +86,7 @@ class MixtureGenes(Terms):
 
     def __init__(self, device: torch.device, genes: int) -> None:
         super().__init__({"genes": genes}, device)
-        self.prior = GenePrior(device, outliers=True)
+        self.prior = ShapePrior(device, outliers=True)
         self.tables = DeviationTables(self.prior)
         self.declare("stray_odds", "", STRAY_ODDS)
         for name in ("shape_evidence", "earlier_shape_evidence"):  # the second is a reference's
@@ -101,23 +101,22 @@ class MixtureGenes(Terms):
             evidence += self.tables.log_likelihood(*self._centred(own.rows(genes), genes))
         self.shape_evidence = self.earlier_shape_evidence + priors.ranks.total(evidence) * self.free
         by_level, by_shape = priors.level_likelihood(), likelihood(self.shape_evidence)
+        bulk, cells = priors.genes.effects.probabilities(), priors.genes.effects.cells
         if priors.learning:
-            prior.restart(priors.gene_prior.level_weights)
-            prior.learn(by_level, by_shape, iterations=40)
-        levels, self.shapes = prior.posterior(by_level, by_shape)
+            prior.restart()
+            prior.learn(bulk, by_level, by_shape, iterations=40)
+        levels, self.shapes = prior.posterior(bulk, by_level, by_shape)
         self.mean = levels @ prior.levels
-        # Two Gaussians, below and above the mean, keep the skew of a level that may or may not be zero.
-        low = ((self.mean[:, None] - prior.levels) / prior.cells + 0.5).clamp(0, 1)
+        # Two Gaussians, parted halfway between zero and the mean, keep the two peaks of a gene that may not act.
+        low = ((self.mean[:, None] / 2 - prior.levels) / cells + 0.5).clamp(0, 1)
         halves = torch.stack([levels * low, levels * (1 - low)])
         self.chance = halves.sum(2).clamp_min(1e-9)
         self.means = halves @ prior.levels / self.chance
-        self.variances = (halves @ (prior.levels**2 + prior.cells**2 / 12) / self.chance - self.means**2).clamp_min(
-            1e-6
-        )
+        self.variances = (halves @ (prior.levels**2 + cells**2 / 12) / self.chance - self.means**2).clamp_min(1e-6)
 
         # Multiplying a gene's efficacies by s, and dividing its effects by s, changes no prediction. So the variance
         # of log s is set by priors alone: those of each efficacy that the lines pin down, and of the gene's spread.
-        _, variance = priors.gene_classes.moments()
+        _, variance = priors.genes.efficacies.moments()
         pinned = priors.efficacy_evidence * variance / (1 + priors.efficacy_evidence * variance)
         by_gene = module.design().genes.transposed() @ (
             module.gene_efficacy[:, None] ** 2 * torch.stack([pinned, pinned**0], 1)

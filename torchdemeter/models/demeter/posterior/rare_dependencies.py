@@ -9,7 +9,7 @@ import math
 import torch
 from torch import Tensor
 
-from torchdemeter.models.demeter.default.gene_prior import OUTLIER_SCATTER, GenePrior
+from torchdemeter.models.demeter.default.shape_prior import OUTLIER_SCATTER, ShapePrior
 from torchdemeter.stats.sparse import bag_sums
 
 Z_POINTS, Z_STEP = 61, 0.125  # of asinh(z / 2), which reaches z = 42
@@ -18,9 +18,9 @@ GENES_AT_ONCE = {"cpu": 256, "cuda": 2**15}
 
 
 class DeviationTables:
-    """Shapes are those of `GenePrior`. Each has mean zero, as deviations from a gene's own mean do."""
+    """Shapes are those of `ShapePrior`. Each has mean zero, as deviations from a gene's own mean do."""
 
-    def __init__(self, prior: GenePrior) -> None:
+    def __init__(self, prior: ShapePrior) -> None:
         device = prior.levels.device
         sd = LEAST_SD * (SD_STEP * torch.arange(SD_POINTS, device=device)).exp()[:, None]
         z = 2 * (Z_STEP * (torch.arange(Z_POINTS, device=device) - Z_POINTS // 2)).sinh()

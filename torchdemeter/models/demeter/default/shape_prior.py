@@ -1,0 +1,86 @@
+"""The learned prior of how a gene's effect varies between lines: its spread, and its rare outlying lines.
+
+Effects are in units of the typical screen's SD.
+"""
+
+import torch
+from torch import Tensor
+
+from torchdemeter.models.genes.effect_prior import LEVELS
+from torchdemeter.stats.mixtures import normalised, reweighted
+from torchdemeter.stats.terms import Terms
+
+SPREADS = [0.025 * 1.5**step for step in range(11)]
+SPREAD_RULES = [(base, rise) for base in (0.03, 0.06, 0.1, 0.17, 0.3, 0.6) for rise in (0.0, 0.12, 0.25, 0.45)]
+SPREAD_SCATTER = 0.3  # SD of the log spread about its rule
+# A kind of outlier: the share of lines that have one, and its depth. The first kind has none.
+OUTLIERS = [(0.0, 0.0)] + [
+    (share, depth) for share in (0.006, 0.02, 0.05, 0.1, 0.17, 0.3) for depth in (-3.6, -2.2, -1.35, -0.8, 1.3)
+]
+OUTLIER_SCATTER = 0.27  # SD of an outlier, as a share of its depth
+PRIOR_GENES = 4.0  # the weight of the starting prior
+
+
+class ShapePrior(Terms):
+    """A mixture over shapes, where a shape is a spread and a kind of outlier.
+
+    The bulk of a gene's lines is centred on a value from the prior of gene effects, which the methods take as
+    `bulk` [levels]. Its spread may grow with the size of that value. The gene's level is its mean over all lines.
+    """
+
+    rule_weights: Tensor
+    outlier_weights: Tensor
+
+    def __init__(self, device: torch.device, *, outliers: bool) -> None:
+        super().__init__({}, device)
+        self.levels, self.spreads, rules, kinds = (
+            torch.tensor(values, device=device)
+            for values in (LEVELS, SPREADS, SPREAD_RULES, OUTLIERS if outliers else OUTLIERS[:1])
+        )
+        self.share, self.depth = kinds.T
+        centre = (rules[:, :1] + rules[:, 1:] * self.levels.abs()).clamp_max(SPREADS[-1])
+        self.rule_basis = normalised((-0.5 * ((self.spreads / centre[..., None]).log() / SPREAD_SCATTER) ** 2).exp())
+        self.shifts = _interpolation(self.levels, self.levels + (self.share * self.depth)[:, None])
+        rule_start = (-((rules[:, 0] / 0.1).log() ** 2) - ((rules[:, 1] - 0.2) / 0.2) ** 2).exp()
+        outlier_start = torch.where(self.share > 0, torch.where(self.depth < 0, 0.003, 0.001), 1.0)
+        self.starts = [normalised(start) for start in (rule_start, outlier_start)]
+        for name, start in zip(("rule_weights", "outlier_weights"), self.starts, strict=True):
+            self.declare(name, str(len(start)), start)
+
+    def restart(self) -> None:
+        self.rule_weights, self.outlier_weights = map(torch.clone, self.starts)
+
+    def spreads_by_level(self) -> Tensor:
+        """[levels of the bulk, spreads]"""
+        return torch.tensordot(self.rule_weights, self.rule_basis, 1)
+
+    def table(self, bulk: Tensor) -> Tensor:
+        """[levels, shapes], with the shapes ordered by kind of outlier and then by spread."""
+        joint = bulk[:, None] * self.spreads_by_level()
+        return torch.einsum("kbl,bs,k->lks", self.shifts, joint, self.outlier_weights).flatten(1)
+
+    def posterior(self, bulk: Tensor, by_level: Tensor, by_shape: Tensor) -> tuple[Tensor, Tensor]:
+        """Turn the likelihoods [genes, levels] and [genes, shapes] into posterior probabilities."""
+        table = self.table(bulk)
+        return normalised(by_level * (by_shape @ table.T) + 1e-36), normalised(by_shape * (by_level @ table) + 1e-36)
+
+    def learn(self, bulk: Tensor, by_level: Tensor, by_shape: Tensor, iterations: int) -> None:
+        """Raise the marginal likelihood of all genes, by expectation-maximisation."""
+        for _ in range(iterations):
+            total = ((by_shape @ self.table(bulk).T) * by_level).sum(1, keepdim=True).clamp_min(1e-30)
+            gain = ((by_level / total).T @ by_shape).view(len(self.levels), len(self.share), -1)
+            gain = torch.einsum("kbl,lks->kbs", self.shifts, gain) * bulk[:, None]
+            gains = (
+                self.rule_basis.flatten(1) @ torch.tensordot(self.outlier_weights, gain, 1).flatten(),
+                gain.flatten(1) @ self.spreads_by_level().flatten(),
+            )
+            for weight, ratio, start in zip((self.rule_weights, self.outlier_weights), gains, self.starts, strict=True):
+                weight.copy_(reweighted(weight, ratio, PRIOR_GENES * start))
+
+
+def _interpolation(grid: Tensor, points: Tensor) -> Tensor:
+    """[..., grid]: the weights of the two grid points around each of `points`."""
+    above = torch.searchsorted(grid, points.contiguous()).clamp(1, len(grid) - 1)
+    upper = ((points - grid[above - 1]) / (grid[above] - grid[above - 1])).clamp(0, 1)
+    weights = points.new_zeros(*points.shape, len(grid))
+    return weights.scatter_(-1, torch.stack([above - 1, above], -1), torch.stack([1 - upper, upper], -1))
