@@ -152,6 +152,7 @@ def test_command_takes_depmap_files_and_a_column_of_the_model_table(tmp_path, mo
         ({"case": CASE, "control": CASE[-2:]}, "both have"),
         ({"control": CASE}, "Give --case"),
         ({"case": "x", "groups": pd.DataFrame({"cell_line": CASE, "group": "y"})}, "group 'x'. It has 'y'"),
+        ({"case": "y", "groups": pd.DataFrame({"cell_line": CASE, "group": ["Y", *"y" * len(CASE[1:])]})}, "nearly"),
         ({"threshold": np.nan}, "Give a number"),
     ],
 )

@@ -65,9 +65,8 @@ class NumberReader:
                 self._points_are_decimal = True
                 return
         if len(with_points):
-            self._first_point = (
-                self._first_point or f"{place(pc.index(pointed, True).as_py())}: {with_points[0].as_py()!r}"
-            )
+            first = pc.index(pointed, True).as_py()
+            self._first_point = self._first_point or f"{place(first)}: {cells[first].as_py()!r}"
             self._grouped += len(with_points)
             self._may_group = self._may_group or pc.any(pc.match_substring_regex(cells, r"^ *[0-9]{3} *$")).as_py()
 

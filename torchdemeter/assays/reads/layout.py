@@ -52,13 +52,26 @@ class Layout:
     def mismatches(self, text: Text, starts: np.ndarray, stops: np.ndarray) -> np.ndarray:
         return self.before.mismatches(text.words[starts - WORD]) + self.after.mismatches(text.words[stops])
 
-    def in_place(self, text: Text, reads: np.ndarray) -> np.ndarray:
-        """Those of `reads` that have all eight bases of the vector before a usual offset."""
+    def places(self, text: Text, reads: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Every usual offset of `reads`, as the read and the place in the text."""
+        which, places = ranges(text.starts[reads] + self.offsets.start, self._room(text, reads))
+        return reads[which], places
+
+    def flanked(self, text: Text, reads: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Those of `places` that follow all eight bases of the vector; all of them, if fewer are known."""
         if self.before.n_bases < WORD:
-            return reads[:0]
-        room = np.minimum(text.lengths[reads], self.offsets.stop) - self.offsets.start
-        which, places = ranges(text.starts[reads] + self.offsets.start - WORD, np.maximum(room, 0))
-        return reads[which[text.words[places] == np.frombuffer(self.before.bases.encode(), "<u8")]]
+            return self.places(text, reads)
+        wanted, room = np.frombuffer(self.before.bases.encode(), "<u8"), self._room(text, reads)
+        found, firsts = [np.empty((2, 0), np.int64)], text.starts[reads] + self.offsets.start
+        for step in range(room.max(initial=0)):
+            hits = np.flatnonzero(text.words[np.minimum(firsts + (step - WORD), len(text.words) - 1)] == wanted)
+            hits = hits[room[hits] > step]
+            found.append(np.stack([reads[hits], firsts[hits] + step]))
+        which, places = np.concatenate(found, axis=1)
+        return which, places
+
+    def _room(self, text: Text, reads: np.ndarray) -> np.ndarray:
+        return np.maximum(np.minimum(text.lengths[reads], self.offsets.stop) - self.offsets.start, 0)
 
     def anchored_elsewhere(self, text: Text, reads: np.ndarray, starts: np.ndarray, stops: np.ndarray) -> np.ndarray:
         """Whether each read has the longer flank whole, but not beside this match."""

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -11,7 +12,7 @@ import pyarrow.compute as pc
 from torchdemeter.assays.reads.barcodes import NO_SAMPLE, BarcodePlace, Barcodes
 from torchdemeter.assays.reads.lanes import Lane
 from torchdemeter.assays.reads.layout import Layout, learn_layouts
-from torchdemeter.library.search import Search, Text, ranges
+from torchdemeter.library.search import WORD, Search, Text, ranges
 from torchdemeter.library.seeds import reverse_complement
 
 UNMAPPED, AMBIGUOUS = -1, -2
@@ -23,6 +24,7 @@ _RETRIES = 8  # after so many blocks in a row, only every such block is learned 
 _BLOCKS_AT_ONCE = 64
 _POOR_FLANKS = 3  # mismatches
 _SHOWN_BASES = 150
+_Places: TypeAlias = tuple[np.ndarray, np.ndarray]  # each one's read, and where it is in the text
 
 
 @dataclass(eq=False)
@@ -95,7 +97,7 @@ class Matcher:
             unsure = evidence < min(_ENOUGH_REAGENTS, self._size / 2)
             if (unsure or unplaced) and (number < _RETRIES or number % _RETRIES == 0):
                 some = np.arange(0, len(reads), len(reads) // _LEARNING_READS + 1)
-                matches = [_matches(search, text, some, None) for search in self._exact]
+                matches = [_matches(search, text, _anywhere(text, some, search)) for search in self._exact]
                 if better := (n_reagents := max(len(np.unique(found[1])) for found in matches)) > evidence:
                     tally.layouts, evidence = learn_layouts(text, matches), n_reagents
                 if barcodes and (better or unplaced):
@@ -115,17 +117,18 @@ class Matcher:
     def _assign(self, text: Text, layouts: list[Layout]) -> tuple[_Assigned, np.ndarray]:
         """Each read's reagent, and whether it needed a mismatch."""
         reagents = np.full(len(text.starts), UNMAPPED)
-        assigned, usual = _Assigned(reagents, *np.zeros((2, len(reagents)), np.int64)), [one.offsets for one in layouts]
-        _place(assigned, text, np.arange(len(reagents)), self._exact, layouts, usual)
+        assigned, every = _Assigned(reagents, *np.zeros((2, len(reagents)), np.int64)), np.arange(len(reagents))
+        flanked = [layout.flanked(text, every) for layout in layouts]
+        _place(assigned, text, self._exact, layouts, flanked)
         # Most of the rest hold a misread or unknown hairpin in its usual place, and need no search of their length.
         astray = reagents == UNMAPPED
-        for layout in layouts:
-            astray[layout.in_place(text, np.flatnonzero(astray))] = False
-        if astray.any():
-            _place(assigned, text, np.flatnonzero(astray), self._exact, layouts, [None, None])
+        for layout, (reads, _) in zip(layouts, flanked, strict=True):
+            if layout.before.n_bases == WORD:
+                astray[reads] = False
+        _place(assigned, text, self._exact, layouts, [_anywhere(text, every[astray], self._exact[0])] * 2)
         left = reagents == UNMAPPED
         if self._inexact:
-            _place(assigned, text, np.flatnonzero(left), self._inexact, layouts, usual)
+            _place(assigned, text, self._inexact, layouts, [layout.places(text, every[left]) for layout in layouts])
         return assigned, left & (reagents >= 0)
 
     def _samples(self, text: Text, assigned: _Assigned, barcodes: Barcodes, tally: Tally) -> np.ndarray:
@@ -149,19 +152,14 @@ class Matcher:
 
 
 def _place(
-    assigned: _Assigned,
-    text: Text,
-    left: np.ndarray,
-    searches: list[Search],
-    layouts: list[Layout],
-    offsets: Sequence[range | None],
+    assigned: _Assigned, text: Text, searches: list[Search], layouts: list[Layout], places: list[_Places]
 ) -> None:
-    """Give each of the reads `left` the one reagent whose match fits the flanks best."""
+    """Give each read the one reagent whose match, at one of its strand's `places`, fits the flanks best."""
     found = [np.empty((5, 0), np.int64)]
-    for strand, (search, layout, searched) in enumerate(zip(searches, layouts, offsets, strict=True)):
-        if searched is not None and not searched:
+    for strand, (search, layout, searched) in enumerate(zip(searches, layouts, places, strict=True)):
+        if not len(searched[0]):
             continue
-        reads, reagents, starts, stops = _matches(search, text, left, searched)
+        reads, reagents, starts, stops = _matches(search, text, searched)
         misfit = layout.mismatches(text, starts, stops)
         # A misread hairpin may match a neighbour that overlaps it, and a control hairpin may match the vector.
         poor = np.flatnonzero(misfit >= _POOR_FLANKS)
@@ -177,14 +175,15 @@ def _place(
     assigned.reagents[reads[assigned.reagents[reads] != reagents]] = AMBIGUOUS
 
 
-def _matches(search: Search, text: Text, reads: np.ndarray, offsets: range | None) -> np.ndarray:
-    """Rows of read, reagent, start and stop, for matches at these offsets, or anywhere."""
-    first, room = 0, text.lengths[reads] - search.shortest + 1
-    if offsets is not None:
-        first, room = offsets.start, np.minimum(room, offsets.stop) - offsets.start
-    which, places = ranges(text.starts[reads] + first, np.maximum(room, 0))
-    place, reagents = search.find(text, places)
-    reads, starts = reads[which[place]], places[place]
+def _anywhere(text: Text, reads: np.ndarray, search: Search) -> _Places:
+    which, places = ranges(text.starts[reads], np.maximum(text.lengths[reads] - search.shortest + 1, 0))
+    return reads[which], places
+
+
+def _matches(search: Search, text: Text, places: _Places) -> np.ndarray:
+    """Rows of read, reagent, start and stop."""
+    place, reagents = search.find(text, places[1])
+    reads, starts = (column[place] for column in places)
     stops = starts + search.lengths[reagents]
     within = stops <= text.starts[reads] + text.lengths[reads]
     return np.stack([reads, reagents, starts, stops]).compress(within, axis=1)
