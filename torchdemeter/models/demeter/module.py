@@ -24,7 +24,7 @@ from torchdemeter.stats.sparse import SparseMatrix
 from torchdemeter.stats.terms import Terms
 
 IN_MEMORY_BYTES = 2**30  # larger arrays of deviations are paged to a temporary file
-UNIT_LINES = 16  # of each batch, whose SDs set the scale of an untrained module's priors
+LINES_AT_ONCE = 32
 Lines = Tensor | Sequence[int]
 
 
@@ -151,7 +151,7 @@ class Demeter2(Terms):
         without: Collection[Switch] = (),
         **arguments: Any,
     ) -> Self:
-        """Return an untrained module, in log2 fold changes.
+        """Return an untrained module, in log2 fold changes. It predicts each screen's mean.
 
         Args:
             screens: From `read_screens`.
@@ -166,9 +166,14 @@ class Demeter2(Terms):
         batches = {batch.name: batch.hairpins for batch in screens.batches}
         further = further_effects({} if effects is None else effects, screens.library.hairpins)
         module = cls.from_library(screens.library, screens.lines, batches, further, **arguments)
-        some_lines = (batch.values[np.arange(min(len(batch.lines), UNIT_LINES))] for batch in screens.batches)
-        unit = np.concatenate([np.nanstd(values, axis=1) for values in some_lines]).mean()
-        module.start(model_preset(preset, without=without), float(unit) or 1.0)
+        means, sds = torch.zeros(module.screen_offset.shape), []
+        for index, batch in enumerate(screens.batches):
+            for rows in np.array_split(np.arange(len(batch.lines)), 1 + len(batch.lines) // LINES_AT_ONCE):
+                values = batch.values[rows]
+                means[index, batch.lines[rows]] = torch.from_numpy(np.nanmean(values, axis=1))
+                sds.append(np.nanstd(values, axis=1))
+        module.start(model_preset(preset, without=without), float(np.concatenate(sds).mean()) or 1.0)
+        module.screen_offset.data.copy_(means)
         return module
 
     @classmethod

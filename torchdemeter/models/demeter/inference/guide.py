@@ -19,7 +19,7 @@ from torchdemeter.models.demeter.inference.blocks import Block
 from torchdemeter.models.demeter.inference.solver import Prior, Solution, solve
 from torchdemeter.models.demeter.model import lines_model
 from torchdemeter.models.demeter.module import Demeter2
-from torchdemeter.stats.distributions import elementwise, gaussian_near
+from torchdemeter.stats.distributions import HeavyTailedNormal, elementwise, gaussian_near
 
 LEVERAGE = 0.25  # the share of a value's noise variance by which its fitted mean is uncertain, roughly
 NUDGE = 0.01  # of the screens' offsets, in units, to measure how a subclass's mean follows equation 1
@@ -115,6 +115,8 @@ class LineGuide:
             self._prior(sites, block, weights),
             self.iterations,
         )
+        if not isinstance(sites.likelihoods[0].distribution, torch.distributions.Normal | HeavyTailedNormal):
+            solution = replace(solution, efficiency=_efficiency(block, weights, residuals))
         return Visit(block, sites, residuals, solution)
 
     @torch.no_grad()
@@ -200,6 +202,16 @@ class LineGuide:
 def likelihood_near(site: Site) -> tuple[Tensor, Tensor]:
     """The precision and residual [lines, hairpins] of the Gaussian that stands in for a likelihood."""
     return gaussian_near(site.distribution, site.value, site.centre, lambda: site.sd.square().mul_(LEVERAGE))
+
+
+def _efficiency(block: Block, weights: list[Tensor], residuals: list[Tensor]) -> Tensor:
+    """Weights that fall with the residual overstate what the values say: by (df + 3) / (df + 1) for a Student-t."""
+    sums = []
+    for part, weight, residual in zip(block.parts, weights, residuals, strict=True):
+        score = weight * residual
+        sums.append(torch.stack([part.mask().sum(0), score.square().sum(0), weight.sum(0), (score * residual).sum(0)]))
+    count, scores, precision, squares = torch.stack(sums).sum(0)
+    return (count * scores / (precision * squares)).nan_to_num(1.0).clamp(0.1, 1)
 
 
 def _same(first: Tensor, second: Tensor) -> bool:

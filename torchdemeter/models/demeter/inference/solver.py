@@ -28,6 +28,7 @@ class Solution:
     curvature: Tensor  # of the log-likelihood, with every other effect held still
     noise_weights: tuple[Tensor, ...]  # for each part, [hairpins, lines]: the precision of a value, 0 if missing
     weight: Tensor  # [hairpins, lines]: the precision of a hairpin's knockdown, over all parts
+    efficiency: Tensor | None = None  # [lines]: the variance of the scores, as a share of what the weights imply
     prior: Prior | None = None  # the usual one has a mean of zero and the module's spreads
 
     def prior_precision(self, module: Demeter2) -> Tensor:
@@ -70,7 +71,13 @@ def solve(
     )
     deviations = raw.div_(signal).add_(prior.mean) if prior else raw.div_(signal)
     return Solution(
-        deviations, gradient.mul_(signal), curvature.mul_(signal).mul_(signal), tuple(noise_weights), weight, prior
+        deviations,
+        gradient.mul_(signal),
+        curvature.mul_(signal).mul_(signal),
+        tuple(noise_weights),
+        weight,
+        None,
+        prior,
     )
 
 
@@ -107,4 +114,6 @@ def marginals(module: Demeter2, block: Block, solution: Solution) -> Marginals:
     for_seeds = precision / kept.mul_(noise_ratio.div_(noise_ratio + 1)).mul_(-0.5).add_(1)
     information += seeds.transposed() @ for_seeds
     seed_leverage = (seeds @ (information + prior).reciprocal_()).mul_(for_seeds)
+    if solution.efficiency is not None:
+        information *= solution.efficiency
     return Marginals(information.mul_(signal), precision, gene_leverage, seed_leverage)

@@ -40,6 +40,7 @@ class Progress:
 
     stage: str = "start"  # then "first" under the paper preset, "svi" and "done"
     step: int = 0
+    waited: int = 0  # epochs that the schedule has stood still, until a subclass's own parameters settled
     unit: float = 1.0  # the fold change that the module calls 1
     converged: bool = False
     epoch_loss: float = 0.0
@@ -196,7 +197,7 @@ class Training(Terms):
         progress = self.progress
         epoch, index = divmod(progress.step, len(self.minibatches))
         last = index == len(self.minibatches) - 1
-        self.method.pace(epoch)
+        self.method.pace(epoch - progress.waited)
         if index == 0:
             progress.epoch_loss = self.method.shared_loss()
         progress.epoch_loss += self.svi_step(index, update=epoch > 0 or last)
@@ -208,8 +209,11 @@ class Training(Terms):
         figures = progress.end_epoch(progress.epoch_loss, change)
         self.watched, progress.epoch_loss = watched, 0.0
         progress.converged = change < (self.settings.tolerance or self.model.preset.tolerance) and self.own_settled()
-        if (progress.converged and epoch + 1 >= LEAST_EPOCHS) or epoch + 1 >= self.settings.max_epochs:
+        if (
+            progress.converged and epoch + 1 - progress.waited >= LEAST_EPOCHS
+        ) or epoch + 1 >= self.settings.max_epochs:
             progress.stage = "done"
         else:
+            progress.waited += epoch > 0 and not self.own_settled()
             self.step_own_parameters()
         return figures
