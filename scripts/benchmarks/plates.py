@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from scripts.benchmarks.cases import Case, Size
-from torchdemeter.assays.arrayed.simulation import simulate_matrix, simulate_wells
+from torchdemeter.assays.arrayed.simulation import simulate_genes, simulate_matrix, simulate_wells
 from torchdemeter.io.csv_output import write_csv
 
 
@@ -19,7 +19,11 @@ def cases(folder: Path, size: Size) -> Iterator[Case]:
     write_csv(folder / "matrix.csv", matrix)
     write_csv(folder / "design.csv", design, index=False)
     _write_wells(folder, simulate_wells(effects, rng, shape=(16, 24)))
+    wells = simulate_genes(count // 3, rng)[0]
+    write_csv(folder / "counts.csv", wells.drop(columns=["gene", "sequence"]), index=False)
+    write_csv(folder / "library.csv", wells[["reagent", "gene", "sequence"]].drop_duplicates(), index=False)
     jobs = {
+        "2 samples, with genes and seeds": ("counts.csv", {"library": "library.csv"}),
         "matrix": ("matrix.csv", {"design": "design.csv"}),
         "matrix, paper preset": ("matrix.csv", {"design": "design.csv", "preset": "paper"}),
         "grids and a map": ("grids.csv", {"design": "design.csv", "map": "map.csv"}),

@@ -103,6 +103,7 @@ def test_version_1_of_the_stored_format_still_loads():
     result = td.load_plates(Path(__file__).parents[1] / "fixtures" / "formats" / "plates_v1.h5")
     assert result.hits.reagent[0] in {"si5", "si25"}
     assert result.record["settings"]["baseline"] == "positive"
+    assert result.genes.empty and result.hits.on_target.isna().all() and result.verdict.findings
 
 
 @pytest.fixture
@@ -129,6 +130,9 @@ def test_positive_controls_of_a_real_viability_screen_are_lethal(shared):
     result = td.plates(shared / "data" / "kcviab")
     assert result.controls.query("role == 'positive'").percentile.median() > 99
     assert result.wells.flagged.sum() == 48
+    sure = result.controls.role[result.controls.lfdr < 0.1].value_counts()
+    assert sure["positive"] >= 52 and "negative" not in sure
+    assert "HFA11016" in called(result)  # on a plate of mostly lethal reagents
 
 
 def test_real_plates_without_controls_give_hits_that_both_replicates_show(shared):

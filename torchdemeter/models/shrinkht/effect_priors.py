@@ -10,6 +10,7 @@ from torch import Tensor
 
 from torchdemeter.models.shrinkht.evidence import NoisePrior, ReagentEvidence, spanning
 from torchdemeter.stats.mixtures import half_normals, learned_weights, likelihood, log_concave_weights
+from torchdemeter.stats.plate_zeros import is_cluster
 
 _BLOCK_CELLS = 400_000
 _SEARCHED = 3000  # reagents that place the spike
@@ -129,8 +130,8 @@ def inactive_spread(evidence: ReagentEvidence, noise: NoisePrior, centre: float 
     estimate, error = some.at(noise)
     centre = float(np.median(estimate)) if centre is None else centre
     # Hits lie mostly on one side, so the other shows how far inactive reagents can reach.
-    sides = [np.abs(side) for side in np.split(estimate - centre, [np.searchsorted(estimate, centre)]) if len(side)]
-    sds = np.linspace(0, max(2 * min(map(np.median, sides)), np.median(error)), 17)
+    sides = np.split(np.abs(estimate - centre), [np.searchsorted(estimate, centre)])
+    sds = np.linspace(0, max(2 * min(np.median(side) if len(side) else 0 for side in sides), np.median(error)), 17)
     widened = (replace(some, variance=some.variance + sd**2) for sd in sds)
     values = np.array([spike_prior(wide, noise, centre, None)[1] for wide in widened])
     least = values.max() - _CLEAR_GAIN / 3
@@ -151,6 +152,8 @@ def find_mode(evidence: ReagentEvidence, noise: NoisePrior, baseline: float | No
     first = (ranked[third:] - ranked[:-third]).argmin()
     typical = float(np.median(error))
     bounds = ranked[first] - typical, ranked[first + third] + typical
+    if baseline is not None and is_cluster(ranked, baseline, typical):
+        bounds = baseline - 2 * typical, baseline + 2 * typical  # the inactive few in a library of hits
     best = minimize_scalar(loss, bounds=bounds, method="bounded", options={"xatol": typical / 100})
     return float(best.x), baseline is not None and loss(baseline) < best.fun + _CLEAR_GAIN
 
