@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import torchdemeter as td
 from torchdemeter.assays.screens.reading import read_screens
 from torchdemeter.assays.screens.subsets import subset
 from torchdemeter.errors import InputError
@@ -96,3 +97,18 @@ def test_any_label_is_spelled_the_same_when_read_again_and_a_pool_in_any_order()
     owners, singles = members(spelled)
     assert pd.Series(singles).groupby(owners).agg("+".join).tolist() == list(spelled)
     assert set(as_reagents([" / ".join(rng.permutation(SIRNAS[0])) for _ in range(9)])) == {POOLS[0]}
+
+
+def test_a_library_of_one_pool_a_gene_is_corrected_for_its_seeds():
+    rng = np.random.default_rng(0)
+    seeds = np.array(["".join(bases) for bases in rng.choice(list("ACGT"), (60, 8))], object)
+    carried, toxicity = rng.integers(60, size=(600, 4)), -rng.exponential(2, 60)
+    starts = np.array(["".join(bases) for bases in rng.choice(list("ACGT"), (2400, 11))], object).reshape(600, 4)
+    effect = np.where(np.arange(600) < 30, -3.0, 0)
+    score = effect + toxicity[carried].mean(axis=1) - toxicity.mean() + rng.normal(0, 0.3, 600)
+    sheet = pd.DataFrame(starts + seeds[carried], columns=WIDE.columns[:4])
+    sheet = sheet.assign(gene=[f"G{gene:03}" for gene in range(600)], score=score)
+    run = td.fit(sheet, targets=sheet, sequences="sirna")
+    found = run.gene_effect.loc["score"].to_numpy()
+    assert np.mean((found - effect) ** 2) < 0.3 * np.mean((score - effect) ** 2)
+    assert "confirm those hits" in "".join(run.verdict.summary())

@@ -101,11 +101,11 @@ class Merger:
                 yield index
 
     def _first(self, path: str, axes: Sequence[str]) -> np.ndarray:
-        found = (part.spread(path, axes) for part in self.parts)
+        found = (part.spread(path, axes) for part in self.parts if part.run.has(path))
         return reduce(lambda kept, later: np.where(np.isnan(kept), later, kept), found)
 
     def _terms(self) -> dict[str, np.ndarray]:
-        shared = [term for term in TERMS if all(run.has(term.path) for run in self.runs)]
+        shared = [term for term in TERMS if any(run.has(term.path) for run in self.runs)]
         terms = {term.path: self._first(term.path, term.axes) for term in shared}
         # A later run moves a hairpin's off-target effect a little. Its batches' offsets keep that, for predictions.
         for part in self.parts:
