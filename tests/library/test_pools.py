@@ -8,10 +8,8 @@ import torchdemeter as td
 from torchdemeter.assays.screens.reading import read_screens
 from torchdemeter.assays.screens.subsets import subset
 from torchdemeter.errors import InputError
-from torchdemeter.io.records import Record
 from torchdemeter.library.joining import join_libraries
 from torchdemeter.library.pools import as_reagents, members
-from torchdemeter.library.reagent_targets import reagent_targets
 from torchdemeter.workflows.pack import pack
 
 _RNG = np.random.default_rng(0)
@@ -73,21 +71,6 @@ def test_a_faulty_member_or_an_endless_pool_is_refused():
     )
     with pytest.raises(InputError, match="too many for a pool"):
         read_screens(matrix_of(IDS), targets=many, sequences="sirna")
-
-
-def test_other_commands_get_genes_controls_and_sequences_in_their_own_order():
-    more = pd.DataFrame({"reagent": ["luc", "x", "x"], "gene": ["", "G0", "G9"]})
-    reagents = np.array(["x", "p1", "absent", "luc", SIRNAS[0][0].lower()], object)
-    found = reagent_targets(reagents, [LONG, more], Record(), kind="sirna")
-    assert [(reagent, found.genes[gene]) for reagent, gene in found.targets] == [
-        (0, "G0"),
-        (0, "G9"),
-        (1, "G1"),
-        (4, "G0"),
-    ]
-    assert list(found.sequences) == ["", POOLS[1], "", "", SIRNAS[0][0]]
-    assert (list(found.known), list(found.negative)) == ([1, 1, 0, 1, 1], [0, 0, 0, 1, 0])
-    assert list(reagent_targets(reagents, [LONG, more], Record(), negative=["g0", "p1"]).negative) == [0, 1, 0, 0, 1]
 
 
 def test_any_label_is_spelled_the_same_when_read_again_and_a_pool_in_any_order():

@@ -66,7 +66,7 @@ def match_controls(positive: GeneList | None, negative: GeneList, library: Libra
         record.read(table.source, role, table.sha256)
     index = GeneIndex(library.genes, library.symbols)
     essential, _ = _match(tables[0], index, {}, library, record)
-    neutral, hairpins = _match(tables[1], index, _hairpin_index(library), library, record)
+    neutral, hairpins = _match(tables[1], index, _untargeted_index(library), library, record)
     shared = essential.keys() & neutral.keys()
     both = sorted({essential[member] for member in shared})
     if len(shared) > MAX_OVERLAP * min(len(essential), len(neutral)):
@@ -85,20 +85,11 @@ def match_controls(positive: GeneList | None, negative: GeneList, library: Libra
     return Controls(*(np.array(sorted(kept), np.int64) for kept in (genes[0] - mixed, genes[1] - mixed, hairpins)))
 
 
-def negative_hairpins(negative: GeneList, library: Library, record: Record) -> np.ndarray:
-    """[hairpins]: those that a list names, and those whose genes it all names."""
-    controls = _negative_alone(negative, library, record, np.arange(len(library.hairpins)))
-    listed = library.gene_incidence[:, controls.negative].sum(axis=1)
-    marked = (listed > 0) & (listed == library.gene_incidence.sum(axis=1))
-    marked[controls.negative_hairpins] = True
-    return marked
-
-
-def _negative_alone(negative: GeneList, library: Library, record: Record, named: np.ndarray | None = None) -> Controls:
+def _negative_alone(negative: GeneList, library: Library, record: Record) -> Controls:
     table = read_gene_list(negative, NEGATIVE_CONTROLS)
     record.read(table.source, "negative", table.sha256)
     index = GeneIndex(library.genes, library.symbols)
-    neutral, hairpins = _match(table, index, _hairpin_index(library, named), library, record)
+    neutral, hairpins = _match(table, index, _untargeted_index(library), library, record)
     return Controls(*(np.array(sorted(kept), np.int64) for kept in ((), {gene for gene, _ in neutral}, hairpins)))
 
 
@@ -110,14 +101,11 @@ def read_gene_list(genes: GeneList, layout: TableFormat) -> Table:
     return read_table(genes, layout, name=name)
 
 
-def _hairpin_index(library: Library, named: np.ndarray | None = None) -> dict[str, list[int]]:
-    """The hairpins that a list may name, by their label and by a 21-mer's first 20 bases.
-
-    Unless others are `named`, these are the hairpins with no gene. NO_CURRENT is always all of those.
-    """
+def _untargeted_index(library: Library) -> dict[str, list[int]]:
+    """The hairpins with no gene, by their label and by a 21-mer's first 20 bases. NO_CURRENT is all of them."""
     untargeted = np.setdiff1d(np.arange(len(library.hairpins)), library.targets[:, 0]).tolist()
     index = {"no_current": untargeted}
-    for hairpin in untargeted if named is None else named.tolist():
+    for hairpin in untargeted:
         index.setdefault(_hairpin_key(library.hairpins[hairpin]), []).append(hairpin)
     return index
 

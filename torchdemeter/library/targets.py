@@ -1,7 +1,6 @@
 """The targets file: which genes each hairpin hits."""
 
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -148,20 +147,16 @@ class Targets:
         return set(counts.index[counts > MAX_GENES_PER_HAIRPIN])
 
 
-def read_targets(sources: Source | Sequence[Source], record: Record) -> Targets:
-    """Read one targets file, or several as one."""
-    listed = sources if isinstance(sources, Sequence) and not isinstance(sources, str) else [sources]
-    tables = [read_table(source, TARGETS) for source in listed]
-    rows = pd.concat([_rows(table, record).assign(table=number) for number, table in enumerate(tables)])
-    rows = rows.reset_index(drop=True)
+def read_targets(source: Source, record: Record) -> Targets:
+    table = read_table(source, TARGETS)
+    rows = _rows(table, record).reset_index(drop=True)
     # Of several symbols for one id, the first in sorted order is kept, whatever the order of the rows.
     named = sorted(
         {(gene, symbol) for gene, symbol in zip(rows.gene.tolist(), rows.symbol.tolist(), strict=True) if symbol},
         reverse=True,
     )
     pairs = rows.loc[is_target(rows.gene.tolist()), ["hairpin", "gene"]].drop_duplicates()
-    source = " and ".join(table.source for table in tables)
-    return Targets(source, pairs, dict(named), _sequences(rows, tables), any(map(_is_by_gene, tables)))
+    return Targets(table.source, pairs, dict(named), _sequences(rows, table), _is_by_gene(table))
 
 
 def _rows(table: Table, record: Record) -> pd.DataFrame:
@@ -201,7 +196,7 @@ def _is_by_gene(table: Table) -> bool:
     return pooled and not any(table.columns.get("Reagent", ()))
 
 
-def _sequences(rows: pd.DataFrame, tables: list[Table]) -> pd.Series:
+def _sequences(rows: pd.DataFrame, table: Table) -> pd.Series:
     """Each label's sequence, or the label where it has none. Several sequences of one gene are a pool."""
     given = rows[rows.sequence != ""]
     distinct = given.drop_duplicates(["hairpin", "sequence"])
@@ -217,7 +212,7 @@ def _sequences(rows: pd.DataFrame, tables: list[Table]) -> pd.Series:
     ):
         if len(clashes := several[several.hairpin.isin(wrong) & several.hairpin.duplicated()]):
             first = clashes.iloc[0]
-            raise InputError(f"{tables[first.table].place(first.row)}: {first.hairpin!r} {cause}.")
+            raise InputError(f"{table.place(first.row)}: {first.hairpin!r} {cause}.")
     labels = rows.hairpin.unique()
     found = pd.concat([pools, distinct.set_index("hairpin").sequence, pd.Series(labels, labels)])
     return found[~found.index.duplicated()]
