@@ -37,22 +37,31 @@ class Experiment:
     truth: pd.Series  # each gene's coefficient of the term, for its average reagent
 
 
-def draw_experiment(design: str, *, genes: int = 4000, hits: float = 0.1, seed: int = 0) -> Experiment:
+def draw_experiment(
+    design: str, *, genes: int = 4000, hits: float = 0.1, seed: int = 0, real: pd.Series | None = None
+) -> Experiment:
     """A "time course", "2 x 2" or "dose series", with five hairpins a gene and three cultures of each kind.
 
     Every term of the design has its own hits, and its own off-target effects with a long tail towards depletion, half
     of whose variance comes from seeds. Efficacies are uneven, and dropout levels off. Counts are negative binomial.
+    `real` fold changes, by sequence, are dealt at random to the hairpins as the tested term's off-target effects.
     """
     rng, gene = np.random.default_rng(seed), np.arange(genes).repeat(5)
     bases = rng.integers(0, 4, (len(gene), 21))
     hexamer, efficacy = bases[:, 11:17] @ 4 ** np.arange(6), rng.beta(1.2, 1.2, len(gene))
 
-    def term(size: float) -> tuple[np.ndarray, np.ndarray]:
+    sequences = ["".join(row) for row in np.array(list("ACGT"))[bases]]
+    if real is not None:
+        real = real.sample(len(gene), random_state=seed)
+        sequences = list(real.index)
+
+    def term(size: float, given: pd.Series | None = None) -> tuple[np.ndarray, np.ndarray]:
         effect = -size * rng.gamma(6, 0.5, genes) * (rng.random(genes) < hits)
         off_target = 1 - rng.gamma(0.5, 1, 4**6)[hexamer] - rng.gamma(0.5, 1, len(gene))
+        off_target = off_target if given is None else given.to_numpy()
         return effect[gene] * efficacy + size * off_target, effect * efficacy.reshape(genes, -1).mean(1)
 
-    growth, (tested, truth) = term(1.0)[0], term(1.0 if design == "time course" else 0.6)
+    growth, (tested, truth) = term(1.0)[0], term(1.0 if design == "time course" else 0.6, real)
     if design == "time course":
         sheet = pd.DataFrame(product((0, 7, 14, 21), "ABC"), columns=["time", "replicate"])
         changes, formula, name, truth = np.outer(tested, sheet.time / 21), "~ time", "time", truth / 21
@@ -76,5 +85,5 @@ def draw_experiment(design: str, *, genes: int = 4000, hits: float = 0.1, seed: 
     sheet.insert(0, "sample", [f"s{i}" for i in range(len(sheet))])
     counts = pd.DataFrame(reads, columns=list(sheet["sample"])).rename(index="sh{}".format).rename_axis("reagent")
     counts.insert(0, "gene", [f"GENE{i}" for i in gene])
-    counts.insert(1, "sequence", ["".join(row) for row in np.array(list("ACGT"))[bases]])
+    counts.insert(1, "sequence", sequences)
     return Experiment(counts.reset_index(), sheet, formula, name, pd.Series(truth, counts.gene.unique()))

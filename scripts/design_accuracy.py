@@ -1,6 +1,6 @@
 """The figures on designs, pools and real screens in docs/screenbeam.md.
 
-python -m scripts.design_accuracy simulated --seeds 11 12 13
+python -m scripts.design_accuracy simulated --seeds 11 12 13 [--data DATA]
 python -m scripts.design_accuracy thp1|pools|small_libraries|zuber DATA
 
 The first two compare with limma's camera, and need `Rscript` with limma. DATA holds the real screens.
@@ -43,11 +43,22 @@ def camera(counts: pd.DataFrame, sheet: pd.DataFrame, formula: str) -> pd.Series
     return special.ndtri(table.PValue / 2) * np.where(table.Direction == "Down", 1, -1)
 
 
-def simulated(seeds: list[int]) -> pd.DataFrame:
-    rows = []
+def real_hairpins(data: Path) -> pd.DataFrame:
+    screen = pd.read_csv(data / "trc45k/targets.csv", dtype=str).set_axis(["sequence", "gene"], axis=1)
+    values = pd.read_csv(data / "trc45k/lfc_1.csv", index_col=0).iloc[:, 0]
+    return screen.assign(value=screen.sequence.map(values)).dropna()
+
+
+def simulated(seeds: list[int], data: Path | None = None) -> pd.DataFrame:
+    """With `data`, the off-target effects are a real screen's fold changes, outside the common essential genes."""
+    rows, real = [], None
+    if data:
+        common = pd.read_csv(data / "controls/crispr_common_essentials.csv").iloc[:, 0].str.split().str[0]
+        screen = real_hairpins(data)
+        real = screen[~screen.gene.isin(common)].groupby("sequence").value.first()
     for design in ("time course", "2 x 2", "dose series"):
         for seed in seeds:
-            made = draw_experiment(design, seed=seed)
+            made = draw_experiment(design, seed=seed, real=real)
             hit, options = made.truth != 0, {"samples": made.sheet, "design": made.formula, "test": made.term}
             genes, seedless = (
                 td.contrast(made.counts, **options, sequences=kind).genes.set_index("gene").reindex(hit.index)
@@ -105,9 +116,13 @@ def pools(data: Path) -> pd.DataFrame:
 def small_libraries(data: Path, seed: int = 11, draws: int = 6) -> pd.Series:
     """50 to 400 genes cut from a real screen, a tenth essential and the rest not expressed, one against one."""
     rng, folder = np.random.default_rng(seed), data / "trc45k"
-    screen = pd.read_csv(folder / "targets.csv", dtype=str).set_axis(["sequence", "gene"], axis=1)
-    screen["end"] = 12 + screen.sequence.map(pd.read_csv(folder / "lfc_1.csv", index_col=0).iloc[:, 0])
-    screen = screen.dropna().assign(start=12.0).rename(index="sh{}".format).rename_axis("reagent")
+    screen = (
+        real_hairpins(data)
+        .eval("end = 12 + value")
+        .assign(start=12.0)
+        .rename(index="sh{}".format)
+        .rename_axis("reagent")
+    )
     lists = (pd.read_csv(folder / f"{name}.csv").Gene_ID for name in ("positive", "negative"))
     essential, inert = (sorted(set(genes) & set(screen.gene)) for genes in lists)
     parts = []
@@ -134,7 +149,9 @@ def zuber(data: Path) -> pd.DataFrame:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     studies = parser.add_subparsers(dest="study", required=True)
-    studies.add_parser("simulated").add_argument("--seeds", type=int, nargs="+", default=[11, 12, 13])
+    simulation = studies.add_parser("simulated")
+    simulation.add_argument("--seeds", type=int, nargs="+", default=[11, 12, 13])
+    simulation.add_argument("--data", type=Path)
     for name in ("thp1", "pools", "small_libraries", "zuber"):
         studies.add_parser(name).add_argument("data", type=Path)
     options = vars(parser.parse_args())

@@ -114,7 +114,9 @@ def test_controls_that_scatter_widen_the_null():
     shared = 2 ** np.random.default_rng(2).normal(0, 0.4, len(truth)).repeat(5)
     table[SAMPLES["case"]] = table[SAMPLES["case"]].mul(shared, axis=0).round()
     assert genes_of(table).z.std() > 1.5
-    assert genes_of(table, negative=truth.index[:200]).z.std() == pytest.approx(1, abs=0.15)
+    genes = genes_of(table, negative=truth.index[:200])
+    assert genes.z.std() == pytest.approx(1, abs=0.15)
+    assert (genes.fdr <= 0.1).sum() <= 2
 
 
 @pytest.mark.parametrize("label", ["NonTargeting", ""])

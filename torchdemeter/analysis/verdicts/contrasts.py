@@ -95,18 +95,17 @@ def _of_losses(reagents: pd.DataFrame) -> Finding:
 
 
 def _of_null(share_of_hits: float, design: dict[str, Any]) -> list[Finding]:
-    if (zero := design.get("zero")) and zero["controls"] is not None:
-        return [_of_zero(zero)]
+    found = [_of_zero(zero)] if (zero := design.get("zero")) and zero["controls"] is not None else []
     if (factor := design.get("null_widened_by", 1)) > 1:
         text = f"The negative controls vary {factor:.2f} times as much as expected, so the test was made stricter."
-        return [Finding("caution", "null", text)]
+        return [*found, Finding("caution", "null", text)]
     if "control_sets" in design:
         how = "set the zero, and vary as" if design["centred_on_controls"] else "behave as"
         return [Finding("good", "null", f"The negative controls {how} reagents without an effect should.")]
-    if share_of_hits > 0.3:
+    if share_of_hits > 0.3 and not found:
         text = f"{share_of_hits:.0%} of the genes are hits, which may have moved the zero."
         return [Finding("caution", "zero", text, advice="Check it with --negative.")]
-    return []
+    return found
 
 
 def _of_zero(zero: dict[str, Any]) -> Finding:

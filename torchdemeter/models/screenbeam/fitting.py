@@ -1,6 +1,6 @@
 """One contrast, from its reagents' fold changes to its genes."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -8,12 +8,18 @@ from scipy import special
 
 from torchdemeter.library.reagent_labels import ReagentLabels
 from torchdemeter.models.genes.fitting import fit_genes
-from torchdemeter.models.genes.reagents import Reagents
+from torchdemeter.models.genes.reagents import GeneEffects, Reagents
 from torchdemeter.models.screenbeam.null_test import gene_z
 from torchdemeter.models.screenbeam.preparation import Prepared
 from torchdemeter.models.screenbeam.quadrature import fit_paper_model
 from torchdemeter.stats.fdr import benjamini_hochberg
+from torchdemeter.stats.spread import robust_sd
 
+# Chance can only add to the noise. The rest of it is left for chance to learn, so that too high an estimate is mended.
+NOISE_SHARE = 0.8
+CLEAR_SKEW = 2.0  # in standard errors
+FEWEST_CONTROL_GENES = 5
+WINSOR, WINSOR_VARIANCE = 2.5, 0.9776  # a standard normal clipped there keeps this much variance
 LEAN_GENES = 10.0  # the weight of the prior that hits are as often enriched as depleted
 
 
@@ -39,8 +45,12 @@ def fit_default(
     pairs = every[labels.tested[every[:, 1]]]
     reagent, gene = pairs.T
     own_sequences = None if sequences is None or kind == "none" else sequences[kept]
-    reagents = Reagents(value, noise, pairs, genes, own_sequences, kind, negative, prepared.pool[kept])
-    found = fit_genes(reagents, zero=zero if negative.any() else None)
+    reagents = Reagents(value, NOISE_SHARE * noise, pairs, genes, own_sequences, kind, negative, prepared.pool[kept])
+    choice = zero if negative.any() else None
+    if _tails_upwards(value[reagent], gene):
+        found = _turned_over(fit_genes(replace(reagents, value=-value), zero=choice))
+    else:
+        found = fit_genes(reagents, zero=choice)
     effect, by_sequence, null_variance = found.effect, found.by_sequence, found.null_sd**2
     fold_change = value - found.zero.value
     lean = np.nansum(effect * np.abs(effect)) / (np.nansum(effect**2) + LEAN_GENES * np.median(null_variance))
@@ -60,6 +70,9 @@ def fit_default(
         "unshrunk_se": np.where(tested, found.unshrunk_se, plain_se),
         "fold_change": plain,
     }
+    widening = _controls_scatter(z[labels.control & tested])
+    if widening > 1:
+        by_gene = _widened(by_gene, widening)
     by_reagent = {
         "effect": np.where(np.isin(np.arange(len(value)), reagent), found.on_target, np.nan),
         "fold_change": fold_change,
@@ -67,7 +80,8 @@ def fit_default(
         "seed_effect": by_sequence * (np.nan if kind == "none" else 1),
     }
     checks = {"zero": asdict(found.zero) | {"chosen": zero is not None}, "null_sd": float(np.median(found.null_sd))}
-    return ContrastFit(by_gene, _spread(by_reagent, kept), checks | {"control_reagents": int(negative.sum())})
+    checks |= {"control_reagents": int(negative.sum()), "null_widened_by": widening}
+    return ContrastFit(by_gene, _spread(by_reagent, kept), checks)
 
 
 def fit_paper(prepared: Prepared, labels: ReagentLabels) -> ContrastFit:
@@ -92,6 +106,42 @@ def fit_paper(prepared: Prepared, labels: ReagentLabels) -> ContrastFit:
         "seed_effect": np.full(len(value), np.nan),
     }
     return ContrastFit(by_gene, _spread(by_reagent, kept))
+
+
+def _tails_upwards(value: np.ndarray, gene: np.ndarray) -> bool:
+    """Whether the long tail is of enrichment, both in the library and within genes. Both arrays are [pairs].
+
+    The gene model expects it on the negative side, as in a dropout screen, so such a contrast is turned over for it.
+    """
+    if not len(value):
+        return False
+    within = value - _means(value, gene, gene.max() + 1)[0][gene]
+    cubes = [part.clip(-5 * part.std(), 5 * part.std()) ** 3 for part in (value - value.mean(), within)]
+    return all(part.mean() * np.sqrt(len(part)) > CLEAR_SKEW * part.std() for part in cubes)
+
+
+def _turned_over(found: GeneEffects) -> GeneEffects:
+    signed = ("effect", "unshrunk_effect", "on_target", "by_sequence", "null_score")
+    turned = {name: -getattr(found, name) for name in signed}
+    return replace(found, **turned, below=found.above, above=found.below, zero=found.zero.scaled(-1.0))
+
+
+def _controls_scatter(z: np.ndarray) -> float:
+    """The SD of the control genes' z, if it is clearly over 1: their reagents then share what the null lacks."""
+    if len(z) < FEWEST_CONTROL_GENES:
+        return 1.0
+    limit = WINSOR * max(robust_sd(z), 1)  # lists of controls hold a few true hits
+    variance = float(np.var((z - np.median(z)).clip(-limit, limit), ddof=1)) / WINSOR_VARIANCE
+    return variance**0.5 if variance > special.chdtri(len(z) - 1, 0.05) / (len(z) - 1) else 1.0
+
+
+def _widened(by_gene: dict[str, np.ndarray], factor: float) -> dict[str, np.ndarray]:
+    """A gene must then also stand out from the control genes."""
+    z, fdr = by_gene["z"] / factor, by_gene["fdr"].copy()
+    tested = np.isfinite(z)
+    fdr[tested] = np.maximum(fdr[tested], benjamini_hochberg(_two_sided(z[tested])))
+    errors = {name: by_gene[name] * factor for name in ("sd", "unshrunk_se")}
+    return by_gene | errors | {"z": z, "p_value": _two_sided(z), "fdr": fdr}
 
 
 def _kept_pairs(labels: ReagentLabels, kept: np.ndarray) -> np.ndarray:
