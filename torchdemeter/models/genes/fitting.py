@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from torchdemeter.library.strands import sense_strands
 from torchdemeter.models.genes.model import GeneModel, Measurements
@@ -50,7 +51,13 @@ def _units(reagents: Reagents) -> tuple[float, float]:
     value, origin = reagents.value, float(np.median(reagents.value))
     distance = np.sort(np.abs(value - origin))
     farthest = distance[-1 - len(value) // 2000]
-    spread = float(np.sqrt(np.mean(distance.clip(max=farthest) ** 2)))
+    # Reagents differ from their gene's mean, or else from the origin. Many hits must not coarsen the unit.
+    reagent, gene = reagents.targets.T
+    sizes = np.bincount(gene)[gene]
+    within = (value[reagent] - np.bincount(gene, value[reagent])[gene] / sizes) * np.sqrt(sizes / (sizes - 1).clip(1))
+    distance = value - origin
+    distance[reagent[sizes > 1]] = within[sizes > 1]
+    spread = float(np.sqrt(np.mean(np.abs(distance).clip(max=farthest) ** 2)))
     unit = max(spread, float(np.sqrt(np.median(reagents.variance))), farthest / FARTHEST) or 1.0
     return origin, unit
 
@@ -60,16 +67,17 @@ def _finish(model: GeneModel, data: Measurements, unit: float, zero: Zero) -> Ge
         fit = model.update(data)
     levels, cells, posterior = model.effects.levels, model.effects.cells, model.posterior(data)
     mean = posterior @ levels
-    variance = (posterior * ((levels - mean[:, None]) ** 2 + cells**2 / 12)).sum(1)
     below, above = (
         (posterior @ (sign * levels > LEAST_EFFECT).float()).double().numpy().clip(0, 1) for sign in (-1, 1)
     )
     unshrunk, (constant, scatter) = model.least_squares(data, mean)
     error = (constant + scatter * mean**2).sqrt().where(constant < 1e11, torch.nan)
     residual, noise, size = model.residuals(data)
-    scale = unit * float(model.efficacies.moments()[0])
+    scale, pairs = unit * float(model.efficacies.moments()[0]), model.levels.pairs
+    total, sizes = (pairs.row_totals(part)[: len(mean)] for part in (fit.by_pair, pairs.values))
+    variance = _own_variance(posterior, levels, scatter[:, None] * levels**2 + cells**2 / 12, unshrunk, constant)
     return GeneEffects(
-        effect=_array(mean) * scale,
+        effect=_array(torch.where(sizes > 0, total / sizes * unit, mean * scale)),
         sd=_array(variance.sqrt()) * scale,
         below=below,
         above=above,
@@ -84,6 +92,16 @@ def _finish(model: GeneModel, data: Measurements, unit: float, zero: Zero) -> Ge
     )
 
 
+def _own_variance(posterior: Tensor, levels: Tensor, spread: Tensor, estimate: Tensor, error: Tensor) -> Tensor:
+    """[genes]: of the mean effect of a gene's own reagents, which may work better or worse than the library's.
+
+    At each level that mean has a normal prior of variance `spread` [genes, levels]. `error` is the `estimate`'s.
+    """
+    share = spread / (spread + error[:, None])
+    means = levels.lerp(estimate[:, None], share)
+    return (posterior * ((means - (posterior * means).sum(1, keepdim=True)) ** 2 + (1 - share) * spread)).sum(1)
+
+
 def _under_both(first: GeneEffects, second: GeneEffects) -> GeneEffects:
     below, above = np.minimum(first.below, second.below), np.minimum(first.above, second.above)
     score = np.median([first.null_score, second.null_score, 0 * first.null_score], axis=0)
@@ -96,5 +114,5 @@ def _fdr(below: np.ndarray, above: np.ndarray) -> np.ndarray:
     return np.where(local < 0.5, bayesian_fdr(local), local)
 
 
-def _array(tensor: torch.Tensor) -> np.ndarray:
+def _array(tensor: Tensor) -> np.ndarray:
     return tensor.double().numpy()

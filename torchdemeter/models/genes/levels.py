@@ -31,6 +31,7 @@ class ReagentFit:
     expected: Tensor  # its on-target effect, as the genes' other reagents predict it
     expected_variance: Tensor
     on_target: Tensor  # posterior mean
+    by_pair: Tensor  # [pairs]: each gene's part of that
 
 
 class Levels(Terms):
@@ -123,6 +124,14 @@ class Levels(Terms):
         posterior = plain[..., 0] * means + scored[..., 1] * variances * exposure
         averaged = pairs.column_totals(torch.stack([scored[..., 0].sum(1), posterior.sum(1)], dim=1)).T * self.share
         classes, by_component = (pairs.column_totals(a) * self.share[:, None] for a in (plain[..., 0], by_component))
-        on_target = pairs.column_totals((plain[..., 1] * slope + scored[..., 2] * scatter).sum(1))
+        by_pair = (plain[..., 1] * slope + scored[..., 2] * scatter).sum(1)
         expected, expected_variance = pairs.column_totals(knockdown(left_out)).T
-        return ReagentFit(*averaged, classes, by_component, expected, expected_variance.clamp_min(0), on_target)
+        return ReagentFit(
+            *averaged,
+            classes,
+            by_component,
+            expected,
+            expected_variance.clamp_min(0),
+            pairs.column_totals(by_pair),
+            by_pair,
+        )

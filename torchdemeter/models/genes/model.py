@@ -77,7 +77,7 @@ class GeneModel(Terms):
         residual, noise, size = self.residuals(data)
         prior, exposure = self.prior(data), data.exposure * torch.ones_like(size)
         fit = self.levels.update(residual, noise, size, exposure, self.classes(data), self.chance, self.effects, prior)
-        self._move_zero(fit.score * self.anchors)
+        self._move_zero(fit.score * self.anchors, data.value - self.inert_mean(data) - fit.on_target)
         null_variance = noise + size**2 * self.chance.variance()
         self.effects.learn((self.by_level() * data.by_level + 1e-30)[self.inert == 0])
         self.chance.learn(fit.by_component)
@@ -173,14 +173,17 @@ class GeneModel(Terms):
             if len(genes) >= FEWEST_GENES:
                 self.zero[self.groups == group] = _densest(means[genes])
 
-    def _move_zero(self, score: Tensor) -> None:
-        """A scoring step, in which the squared scores stand for the information."""
-        weight, sums = score**2 + 1e-9, score.new_zeros(int(self.groups.max()) + 1, 3)
+    def _move_zero(self, score: Tensor, left: Tensor) -> None:
+        """A scoring step, in which the squared scores stand for the information.
+
+        They understate it where values are more precise than any part of chance, so no step passes the usual `left`.
+        """
+        weight, sums, reach = score**2 + 1e-9, score.new_zeros(int(self.groups.max()) + 1, 3), left.abs().median()
         gradient, information, moment = sums.index_add_(
             0, self.groups, torch.stack([score, weight, weight * self.zero], 1)
         ).T
         pull = (moment.sum() / information.sum() - moment / information) / GROUP_SD**2
-        self.zero += ((gradient + pull) / (information + 1 / GROUP_SD**2))[self.groups]
+        self.zero += ((gradient + pull) / (information + 1 / GROUP_SD**2)).clamp(-reach, reach)[self.groups]
 
     def _learn_widening(self, data: Measurements, standardised: Tensor, share: Tensor) -> None:
         """One scoring step. `share` is chance's part of the variance of the `standardised` residuals."""

@@ -19,8 +19,10 @@ Source: TypeAlias = Literal["library", "controls", "undecided"]
 
 AGREE_ERRORS, AGREE_SDS = 2.5, 0.2  # a gap within this many standard errors, or SDs of an inert reagent, is none
 CONTROL_BIAS, BIAS_DEGREES = 0.5, 10.0  # how far controls lie from inert reagents, as a Student t in those SDs
+MOST_BIAS, MANY_CONTROLS = 3.0, 20  # so many control reagents never lie so many SDs above inert ones
 DECISIVE = 5.0  # a log Bayes factor
-MANY_ENRICHED = 0.1  # a share of the genes that casts doubt on the bulk
+FEW_ENRICHED, MANY_ENRICHED = 0.03, 0.1  # shares of the genes; many cast doubt on the bulk
+INERT_CLUSTER, NEAR = 0.9, 1.5  # in an inert bulk, this share of the genes whose effect is under NEAR have none
 LEAST_DEPLETED = 0.9  # a quantile of the reagents
 TRIAL_GENES, TRIAL_ROUNDS, FREE_ROUNDS = 400, 14, 3
 
@@ -60,7 +62,7 @@ def settle_zero(model: GeneModel, data: Measurements, negative: Tensor, choice: 
     sd, bulk = float(variance.median().sqrt()), float(model.zero.mean())
     negative = negative & (variance < 100 * sd**2)
     if not negative.any():
-        if choice or model.effects.weights @ model.effects.enriched.float() < MANY_ENRICHED:
+        if choice or _enriched(model) < MANY_ENRICHED:
             return Zero(bulk, "library", bulk, None)
         (stays, _), (moves, trial) = (_trial(model, data, negative, at) for at in (0, left.quantile(LEAST_DEPLETED)))
         if moves - stays < DECISIVE:
@@ -75,14 +77,18 @@ def settle_zero(model: GeneModel, data: Measurements, negative: Tensor, choice: 
     found = replace(found, disagree=True)
     if choice == "library":
         return found
-    for_controls, trial = _trial(model, data, negative, gap, anchored=choice == "controls")
-    if choice is None:
-        for_library, _ = _trial(model, replace(data, value=data.value - gap * negative), negative, 0.0)
+    anchored = choice == "controls" or (gap > MOST_BIAS * sd and int(negative.sum()) >= MANY_CONTROLS)
+    for_controls, trial = _trial(model, data, negative, gap, anchored=anchored)
+    if not anchored:
+        for_library, from_bulk = _trial(model, replace(data, value=data.value - gap * negative), negative, 0.0)
         bias = math.hypot(CONTROL_BIAS * sd, error)
         for_library += math.log(error / bias) - (BIAS_DEGREES + 1) / 2 * math.log1p((gap / bias) ** 2 / BIAS_DEGREES)
-        if for_controls - for_library < DECISIVE:
+        anchored = gap > AGREE_ERRORS * CONTROL_BIAS * sd and _is_middle_of_hits(from_bulk, trial)
+        if anchored:  # the library has nothing to say about zero
+            _, trial = _trial(model, data, negative, gap, anchored=True)
+        elif for_controls - for_library < DECISIVE:
             return found if for_library - for_controls > DECISIVE else replace(found, source="undecided")
-    trust_controls(model, negative, anchored=choice == "controls")
+    trust_controls(model, negative, anchored=anchored)
     return replace(found, value=bulk + _adopt(model, trial), source="controls")
 
 
@@ -92,6 +98,20 @@ def trust_controls(model: GeneModel, negative: Tensor, *, anchored: bool) -> Non
     model.inert = ((pairs @ (~negative).float()) == 0)[: len(model.inert)].float()
     if anchored:
         model.anchors = negative.float()
+
+
+def _enriched(model: GeneModel) -> float:
+    return float(model.effects.weights @ model.effects.enriched.float())
+
+
+def _is_middle_of_hits(from_bulk: GeneModel, from_controls: GeneModel) -> bool:
+    """Inert genes form a cluster with no variance between them, and hits do not.
+
+    A library of hits is fitted about as well from either zero, so the likelihoods cannot tell.
+    """
+    prior = from_bulk.effects
+    near = prior.probabilities() @ (prior.levels.abs() < NEAR).float()
+    return bool(prior.weights[0] < INERT_CLUSTER * near) and _enriched(from_controls) < FEW_ENRICHED
 
 
 def _trial(
