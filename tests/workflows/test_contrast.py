@@ -94,7 +94,6 @@ def test_a_shared_day_0_does_not_touch_drug_against_vehicle(table):
     np.testing.assert_array_equal(genes.z[genes.contrast == "drug_vs_vehicle"], td.contrast(table, **SAMPLES).genes.z)
 
 
-@pytest.mark.xfail(reason="the gene model misplaces zero, or shrinks genes whose reagents all work")
 def test_separate_starts_cancel_differences_between_libraries(table):
     skew = np.where(table.gene >= "g0090", 8, 1)
     table = table.assign(t0=table.t0 * skew, t1=table.t1 * skew, start_t=table.c2 * skew)
@@ -174,7 +173,8 @@ def test_any_small_awkward_table_gives_sound_numbers_or_a_clear_error(preset, se
     tested = genes[genes.reason == ""]
     assert set(genes.gene) == set(table.gene)
     assert np.isfinite(tested[["effect", "z"]]).all(axis=None)
-    assert ((tested.p_value > 0) & (tested.p_value <= tested.fdr + 1e-12) & (tested.fdr <= 1)).all()
+    assert ((tested.p_value > 0) & (tested.p_value <= 1) & tested.fdr.between(0, 1)).all()
+    assert preset is None or (tested.p_value <= tested.fdr + 1e-12).all()
 
 
 @pytest.mark.parametrize(

@@ -67,7 +67,6 @@ def test_the_usual_names_of_controls_are_known(name, flagged):
     assert genes.control[genes.gene == name].tolist() == flagged
 
 
-@pytest.mark.xfail(reason="the gene model misplaces zero, or shrinks genes whose reagents all work")
 def test_two_control_hairpins_set_zero_in_a_library_of_hits():
     result = run("contrast-few-controls-wrong-sign", negative=CASES / "contrast-few-controls-wrong-sign" / "neg.txt")
     assert list(hits(result).index) == [f"G00{i}" for i in range(10)]
@@ -76,7 +75,6 @@ def test_two_control_hairpins_set_zero_in_a_library_of_hits():
     assert (hits(result).effect < -1).all()
 
 
-@pytest.mark.xfail(reason="the gene model misplaces zero, or shrinks genes whose reagents all work")
 def test_genes_may_come_from_a_library(tmp_path):
     folder = CASES / "contrast-genes-in-separate-file"
     words = ["contrast", str(folder / "counts.txt"), "--case", ENDS["case"], "--control", ENDS["control"]]
@@ -86,7 +84,6 @@ def test_genes_may_come_from_a_library(tmp_path):
         td.contrast(folder / "counts.txt", **ENDS, library=pd.DataFrame({"reagent": ["a"], "gene": ["A1BG"]}))
 
 
-@pytest.mark.xfail(reason="the gene model misplaces zero, or shrinks genes whose reagents all work")
 def test_a_hairpin_with_several_genes_counts_for_each():
     result = run("contrast-shared-hairpin-splits-gene")
     assert hits(result).n_reagents.to_dict() == {"G000": 4}
@@ -103,7 +100,6 @@ def test_hairpins_that_drop_out_give_their_gene_a_large_effect():
     assert (genes.effect < -2).all() or checks(result)["wide_null"] == "caution"
 
 
-@pytest.mark.xfail(reason="the gene model misplaces zero, or shrinks genes whose reagents all work")
 def test_drug_and_vehicle_meet_at_each_time_in_their_names():
     found = hits(run("timecourse-drug-arms")).set_index("contrast", append=True).effect.G000
     assert found.drug_d14_vs_DMSO_d14 < found.drug_vs_DMSO < found.drug_d7_vs_DMSO_d7 < -1
@@ -144,15 +140,14 @@ def test_a_bottleneck_is_not_taken_for_pools():
 
 
 @pytest.mark.parametrize("design", ["time course", "2 x 2", "dose series"])
-@pytest.mark.xfail(reason="the gene model misplaces zero, or shrinks genes whose reagents all work")
 def test_a_formulas_calls_and_intervals_are_honest(design):
-    made = draw_experiment(design, genes=1500)
-    result = td.contrast(made.counts, samples=made.sheet, design=made.formula, test=made.term, sequences="none")
+    made = draw_experiment(design)
+    result = td.contrast(made.counts, samples=made.sheet, design=made.formula, test=made.term)
     genes, hit = result.genes.set_index("gene").loc[made.truth.index], made.truth != 0
     called = genes.fdr <= 0.1
     assert 0.03 < (genes.p_value[~hit] < 0.05).mean() < 0.07
     assert called[hit].mean() > 0.4
-    assert (~hit[called]).mean() <= 0.2
+    assert (~hit[called]).mean() <= 0.15
     assert ((genes.unshrunk_effect - made.truth).abs() < 1.96 * genes.unshrunk_se)[hit].mean() >= 0.9
     assert (np.sign(genes[called][["effect", "z"]]).eq(np.sign(genes.unshrunk_effect[called]), axis=0)).all(axis=None)
 

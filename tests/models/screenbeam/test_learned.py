@@ -29,7 +29,6 @@ def checks_of(result):
         ({"per_gene": 2}, {"paired": True}),
     ],
 )
-@pytest.mark.xfail(reason="the gene model misplaces zero, or shrinks genes whose reagents all work")
 def test_p_values_are_uniform_without_hits(made, options):
     p = genes_of(screen(2000, **made)[0], **options).p_value.dropna()
     assert stats.kstest(p, "uniform").pvalue > 0.005
@@ -37,7 +36,6 @@ def test_p_values_are_uniform_without_hits(made, options):
 
 
 @pytest.mark.parametrize(("hits", "size"), [(0.1, -1.5), (0.1, 1.5), (0.45, -3.0)])
-@pytest.mark.xfail(reason="the gene model misplaces zero, or shrinks genes whose reagents all work")
 def test_hits_are_found_at_the_stated_fdr_and_with_their_size(hits, size):
     table, truth = screen(1500, hits=hits, size=size, off_target=0.5)
     genes, hit = genes_of(table), truth != 0
@@ -61,7 +59,7 @@ def test_seed_effects_are_removed_and_more_hits_found():
     assert without.mean() < 0.4
 
 
-@pytest.mark.xfail(reason="the gene model misplaces zero, or shrinks genes whose reagents all work")
+@pytest.mark.xfail(reason="the sequence regression is shrunk but never switched off, and moves z by up to 0.12")
 def test_random_sequences_change_nothing():
     table, _ = screen(hits=0.1)
     spacers = ["".join(row) for row in np.random.default_rng(5).choice(list("ACGT"), (len(table), 20))]
@@ -99,7 +97,6 @@ def test_a_noisy_replicate_counts_for_less():
     assert weight["t1"] < 0.2 * weight["t0"]
 
 
-@pytest.mark.xfail(reason="the gene model misplaces zero, or shrinks genes whose reagents all work")
 def test_controls_set_zero_when_most_genes_are_hits():
     table, truth = screen(hits=0.7)
     result = td.contrast(table, **SAMPLES, negative=truth.index[-60:])
@@ -108,7 +105,26 @@ def test_controls_set_zero_when_most_genes_are_hits():
     np.testing.assert_allclose(genes.effect.groupby(truth).median(), [-2, 0], atol=0.15)
 
 
-@pytest.mark.xfail(reason="the gene model misplaces zero, or shrinks genes whose reagents all work")
+def test_controls_set_zero_in_a_library_of_hits_of_every_size():
+    rng, gene = np.random.default_rng(3), np.arange(250).repeat(5)
+    truth = np.where(gene < 240, -rng.gamma(9, 0.25, 250)[gene] * rng.beta(2, 1.2, len(gene)), 0)
+    table = draw_counts(pd.Series(truth + rng.normal(0, 0.3, len(gene)))).rename(index="r{}".format)
+    sides = {side: table.filter(like=side).columns for side in ("case", "control")}
+    genes = td.contrast(table.assign(gene=gene), **sides, negative=map(str, range(240, 250))).genes
+    assert genes.effect[~genes.control].mean() == pytest.approx(truth[gene < 240].mean(), abs=0.2)
+    assert not (genes.fdr[genes.effect > 0] <= 0.1).any()
+
+
+def test_controls_a_little_above_an_inert_library_do_not_make_it_a_hit():
+    table, truth = screen(hits=0.1, off_target=0.8)
+    table.loc[1950:, "gene"] = ["GFP", "lacZ"] * 25
+    table.loc[1950:, SAMPLES["case"]] = table.loc[1950:, SAMPLES["case"]] * 3 // 2
+    called = genes_of(table).fdr <= 0.1
+    assert called[truth.index[:40]].mean() > 0.9
+    assert called[truth.index[40:390]].sum() <= 8
+    assert (genes_of(table, zero="controls").effect[truth.index[40:390]] < 0).all()
+
+
 def test_controls_that_scatter_widen_the_null():
     table, truth = screen(1000)
     shared = 2 ** np.random.default_rng(2).normal(0, 0.4, len(truth)).repeat(5)
@@ -127,7 +143,6 @@ def test_control_reagents_may_be_listed_by_their_name_or_singly(label):
     assert (checks["control_reagents"], checks["zero"]["disagree"]) == (500, False)
 
 
-@pytest.mark.xfail(reason="the gene model misplaces zero, or shrinks genes whose reagents all work")
 def test_swapping_the_groups_changes_only_the_sign():
     table, _ = screen(hits=0.1, off_target=0.4)
     forth, back = genes_of(table), genes_of(table, case=SAMPLES["control"], control=SAMPLES["case"])
@@ -140,7 +155,6 @@ def test_row_order_and_sequencing_depth_do_not_matter():
     np.testing.assert_allclose(genes_of(other).z, genes_of(table).z, atol=0.15)
 
 
-@pytest.mark.xfail(reason="the gene model misplaces zero, or shrinks genes whose reagents all work")
 def test_very_precise_intensities_keep_their_effects():
     table, truth = screen(hits=0.1, size=-6.0)
     noise = np.random.default_rng(0).normal(10, 0.02, (len(table), 6))
