@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import torchdemeter as td
+from scripts.contrast_accuracy import found
 from scripts.count_simulation import draw_experiment
 from tests.models.screenbeam.screens import SAMPLES, screen
 from torchdemeter.cli.main import main
@@ -101,8 +102,8 @@ def test_hairpins_that_drop_out_give_their_gene_a_large_effect():
 
 
 def test_drug_and_vehicle_meet_at_each_time_in_their_names():
-    found = hits(run("timecourse-drug-arms")).set_index("contrast", append=True).effect.G000
-    assert found.drug_d14_vs_DMSO_d14 < found.drug_vs_DMSO < found.drug_d7_vs_DMSO_d7 < -1
+    effect = hits(run("timecourse-drug-arms")).set_index("contrast", append=True).effect.G000
+    assert effect.drug_d14_vs_DMSO_d14 < effect.drug_vs_DMSO < effect.drug_d7_vs_DMSO_d7 < -1
 
 
 def test_rows_of_unmapped_reads_are_no_genes():
@@ -146,7 +147,7 @@ def test_a_formulas_calls_and_intervals_are_honest(design):
     genes, hit = result.genes.set_index("gene").loc[made.truth.index], made.truth != 0
     called = genes.fdr <= 0.1
     assert 0.03 < (genes.p_value[~hit] < 0.05).mean() < 0.07
-    assert called[hit].mean() > 0.4
+    assert called[hit].mean() > found(result.reagents.groupby("gene").fold_change.mean(), hit)
     assert (~hit[called]).mean() <= 0.15
     assert ((genes.unshrunk_effect - made.truth).abs() < 1.96 * genes.unshrunk_se)[hit].mean() >= 0.9
     assert (np.sign(genes[called][["effect", "z"]]).eq(np.sign(genes.unshrunk_effect[called]), axis=0)).all(axis=None)
