@@ -16,7 +16,6 @@ import pandas as pd
 
 from torchdemeter.errors import InputError
 from torchdemeter.io.headers import SEPARATORS, first_rows, matched_columns
-from torchdemeter.io.numbers import NUMBER
 from torchdemeter.io.schemas import TableFormat
 from torchdemeter.io.sheets import cell_text, read_sheets
 from torchdemeter.io.tables import Source
@@ -29,7 +28,7 @@ _FEWEST_COLUMNS, _MOST_COLUMNS = 6, 48
 _HEIGHTS = {6: 4, 8: 6, 12: 8, 24: 16, 48: 32}  # of whole plates, by their widths
 _TITLE_ROWS = 60  # plate readers put their settings between a title and its grid
 _WELL = re.compile(r"([A-Z]|A[A-F])[0-9]{1,2}")
-_NUMBER = re.compile(NUMBER, re.IGNORECASE)
+_NUMBER = re.compile(r"[+\N{MINUS SIGN}-]?[.,]?\d[\d.,'\s]*([eE][+-]?\d+)?")  # in any spelling, readable or not
 _PLATE_TITLE = re.compile(r"(?i)^plate(?![a-z])[ :#_-]*((number|no|id|name)\b[ :#.]*)?\S*\s*")
 
 
@@ -198,7 +197,8 @@ def _blocks(rows: list[_Row], top: int, source: str) -> Iterator[_Block]:
 def _lettered(rows: list[_Row], top: int, span: slice, source: str) -> _Block:
     """Letters rise down the left. Rows without one are further reads of the row above, with a label on the right."""
     header, columns = rows[top], _count_up(rows[top].cells[span])
-    if _count_up([header.cell(span.stop)]) and rows[top + 1].cell(span.stop).upper() not in _ROW_OF:
+    beside = takewhile(lambda i: rows[top + 1].cell(i).upper() not in _ROW_OF, range(span.stop, len(header.cells)))
+    if any(_count_up([header.cells[i]]) for i in beside):
         raise InputError(f"{source}, row {header.number}: the grid's column numbers are out of order. Correct them.")
     body: dict[str, list[_Row]] = {}
     last = ""
@@ -230,8 +230,13 @@ def _lettered(rows: list[_Row], top: int, span: slice, source: str) -> _Block:
             # A row may end in its read's label, and a column may be named, such as for the rows' means.
             beyond = row.cell(span.stop)
             unnamed = beyond != model.cell(span.stop) and not header.cell(span.stop) and beyond.upper() not in _ROW_OF
-            if len(row.cells) < span.stop or unnamed:
+            if len(row.cells) < span.stop or (unnamed and not model.cell(span.stop)):
                 raise _ragged(row, span, source)
+            if unnamed:
+                raise InputError(
+                    f"{source}, row {row.number} ends in {beyond[:40]!r}, and row {model.number} in "
+                    f"{model.cell(span.stop)[:40]!r}. Give every row of a read one cell for each column, and one label."
+                )
     wells = [f"{letter}{column}" for letter in body for column in columns]
     labels = [row.cell(span.stop) * (not header.cell(span.stop)) for row in first]
     labels = ["" if label.upper() == next(iter(body)) else label for label in labels]

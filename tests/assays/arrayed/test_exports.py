@@ -69,6 +69,13 @@ def test_a_word_for_overflow_is_a_missing_well_and_any_other_word_an_error(tmp_p
         read(tmp_path, "grid.txt,1,1")
 
 
+def test_a_read_with_unreadable_numbers_is_not_taken_for_a_layout(tmp_path):
+    rows = "".join(f"{letter}{',5 000' * 6},live\n{',7' * 6},dead\n" for letter in "AB")
+    (tmp_path / "p.csv").write_text(f",1,2,3,4,5,6\n{rows}")
+    with pytest.raises(td.InputError, match="'5 000' is not a number"):
+        read(tmp_path, "p.csv,1,1", value="live")
+
+
 def test_two_reads_of_a_file_may_be_two_conditions(tmp_path):
     path = CASES / "grid-two-reads-per-row" / "p1_1.txt"
     wells, _ = read(tmp_path, f"{path},1,treated,dead", f"{path},1,untreated,live", header="File,Plate,Treatment,Read")
