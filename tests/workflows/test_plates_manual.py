@@ -16,10 +16,13 @@ def test_the_guides_examples_find_the_sensitisers(tmp_path, monkeypatch):
     table = long_table(wells)
     table[["plate", "well", "sample", "value"]].to_csv("readings.csv", index=False)
     wells[["plate", "well", "reagent", "role"]].to_csv("map.csv", index=False)
+    genes = wells.query("role == 'sample'").assign(gene=lambda table: [f"G{i % 80}" for i in range(len(table))])
+    genes[["reagent", "gene"]].to_csv("library.csv", index=False)
     Path("design.csv").write_text(*blocks("plates.md", "csv"))
     Path("flags.csv").write_text("plate,well\nP1,B2\n")
     made = run_examples("plates.md")
     assert called(made["result"]) >= set(made["to_validate"].reagent) == true_hits(wells)
+    assert len(made["result"].genes) == 80
     assert not called(td.load_plates("protective"))
 
 
