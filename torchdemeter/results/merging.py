@@ -13,7 +13,6 @@ from torchdemeter.assays.screens.batches import Batch, Screens, unused_name
 from torchdemeter.library.controls import Controls
 from torchdemeter.library.joining import gene_places, join_libraries
 from torchdemeter.results.layout import CHUNK, MATRICES, TERMS
-from torchdemeter.results.libraries import stored_library
 from torchdemeter.results.reader import Results
 from torchdemeter.results.store import write_results
 
@@ -51,7 +50,7 @@ class Merger:
 
     def __init__(self, runs: Sequence[Results]) -> None:
         self.runs = runs
-        self.library = reduce(join_libraries, map(stored_library, runs))
+        self.library = reduce(join_libraries, (run.library for run in runs))
         owners = {line: number for number, run in enumerate(runs) for line in run.array("lines/id")}
         self.lines = np.array(sorted(owners), object)
         owner = np.array([owners[line] for line in self.lines])

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from os import PathLike
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
@@ -17,6 +17,9 @@ from torchdemeter.results.layout import CHUNK, GENE_MATRICES, HIT_FDR, INDEX_NAM
 from torchdemeter.results.locations import find_results
 from torchdemeter.results.lookup import find_gene, find_lines
 from torchdemeter.results.scaling import Scale
+
+if TYPE_CHECKING:
+    from torchdemeter.library.reagents import Library
 
 _DATASETS = {dataset.path: dataset for dataset in RESULTS.datasets}
 _FLAGS = {dataset.path for dataset in RESULTS.datasets if dataset.kind == "flag"}
@@ -84,6 +87,19 @@ class Results:
     def genes(self) -> pd.DataFrame:
         """A row per gene. `average_effect` is in `units`; the model's terms are in fold-change units."""
         return self._table("genes")
+
+    @cached_property
+    def library(self) -> "Library":
+        """The hairpins, genes and seeds that the run was fitted to, and which acts on which."""
+        # These import scipy, which reading a gene should not wait for.
+        from torchdemeter.library.building import sequences_in_labels
+        from torchdemeter.library.reagents import Library
+
+        hairpins, genes, symbols, seeds = map(self.array, ("hairpins/id", "genes/id", "genes/symbol", "seeds/id"))
+        targets, windows = (self.array(f"library/{name}").astype(np.int64) for name in ("targets", "windows"))
+        kind, stored = self.array("library/sequence_kind"), self.has("hairpins/sequence")
+        sequences = self.array("hairpins/sequence") if stored else sequences_in_labels(hairpins, kind)
+        return Library(hairpins, genes, symbols, seeds, targets, windows, kind, sequences)
 
     @cached_property
     def seeds(self) -> pd.DataFrame:

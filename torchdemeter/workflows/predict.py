@@ -18,7 +18,6 @@ from torchdemeter.library.seeds import is_sequence
 from torchdemeter.library.targets import read_targets
 from torchdemeter.models.demeter.module import Demeter2
 from torchdemeter.models.demeter.prediction import Effects, Hairpins, Moments, off_target_by_sequence
-from torchdemeter.results.libraries import stored_library
 from torchdemeter.results.reader import Results
 
 _VALUES_AT_ONCE = 2**21
@@ -28,7 +27,7 @@ class Predictor:
     """Predicts the run's own hairpins in the batches that have them, or any in `targets` in every batch."""
 
     def __init__(self, run: Results, module: Demeter2, targets: Source | None) -> None:
-        self.run, self.module, self.library, self.anywhere = run, module, stored_library(run), targets is not None
+        self.run, self.module, self.library, self.anywhere = run, module, run.library, targets is not None
         self.offsets, self.scales = run.array("hairpin_offsets/mean"), run.array("screens/scale")
         self.labels, new = (self.library.hairpins, None) if targets is None else _read_hairpins(targets, self.library)
         self.unscreened = None if new is None else self._describe(new)

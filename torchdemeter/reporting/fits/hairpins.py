@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 
 from torchdemeter.results.layout import CHUNK
-from torchdemeter.results.libraries import stored_library
 from torchdemeter.results.reader import Results
 
 ALL_LINES = -1  # in place of a line: the mean of those that measured the hairpin
@@ -20,7 +19,7 @@ def hairpin_evidence(run: Results, lines: np.ndarray, genes: np.ndarray) -> pd.D
     and `seed` parts are log2 fold changes. `implied` is the gene's effect by this hairpin alone, on the reported scale.
     Results of format 1 have no measured values, so they give every hairpin of the line's batches.
     """
-    library = stored_library(run)
+    library = run.library
     pairs = pd.DataFrame(library.targets, columns=["hairpin", "gene"]).sort_values("hairpin")
     rows = pd.DataFrame({"line": lines, "gene": genes}).sort_values(["gene", "line"]).merge(pairs, on="gene")
     line, gene, hairpin = (rows[key].to_numpy() for key in ("line", "gene", "hairpin"))

@@ -16,7 +16,6 @@ from torchdemeter.library.further_effects import OWN_AXES, FurtherEffects
 from torchdemeter.models.demeter.inference.ranks import Ranks
 from torchdemeter.models.demeter.module import Demeter2, sparse_tensor
 from torchdemeter.models.demeter.presets import Precisions, model_preset
-from torchdemeter.results.libraries import stored_library
 from torchdemeter.results.reader import Results
 
 # Where the results keep each term of the module.
@@ -134,7 +133,7 @@ def _built(results: Results, kind: type[Demeter2]) -> Demeter2:
     if not (isinstance(kind, type) and issubclass(kind, Demeter2)):
         raise InputError(f"model: {kind!r} is not Demeter2 or a subclass of it.")
     members = (np.flatnonzero(~np.isnan(offsets)) for offsets in results.array("hairpin_offsets/mean"))
-    library, further = stored_library(results), None
+    library, further = results.library, None
     if results.has("further/id"):
         labels, entries = results.array("further/id"), results.array("library/further")
         weights, shape = results.array("library/further_weights"), (len(library.hairpins), len(labels))

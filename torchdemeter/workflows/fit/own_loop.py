@@ -14,7 +14,6 @@ from torchdemeter.library.controls import Controls
 from torchdemeter.models.demeter.inference.training import Training
 from torchdemeter.models.demeter.module import Demeter2
 from torchdemeter.models.demeter.presets import Precisions, Settings
-from torchdemeter.results.libraries import stored_library
 from torchdemeter.results.locations import RUN_FILES
 from torchdemeter.results.reader import Results
 from torchdemeter.workflows.fit.finishing import write_run
@@ -57,7 +56,7 @@ def write_retrained_run(folder: Path, module: Demeter2, run: Results, *, overwri
     )
     identity, record = run.record["identity"], Record(list(run.record["inputs"]), [])
     screens = Screens(
-        stored_library(run), run.array("lines/id"), batches, identity["fold changes or targets"], record.as_json()
+        run.library, run.array("lines/id"), batches, identity["fold changes or targets"], record.as_json()
     )
     screens = replace(screens, cell_lines=run.cell_lines)
     lists = [np.flatnonzero(run.array(f"genes/{kind}_control")) for kind in ("positive", "negative")]

@@ -16,7 +16,6 @@ from torchdemeter.io.records import Record, some
 from torchdemeter.library.joining import gene_places, join_libraries
 from torchdemeter.models.demeter.presets import Settings
 from torchdemeter.results.checkpoints import read_header
-from torchdemeter.results.libraries import stored_library
 from torchdemeter.results.locations import CHECKPOINT_NAME
 from torchdemeter.results.reader import Results
 
@@ -51,7 +50,7 @@ def widen_screens(screens: Screens, reference: Results) -> Screens:
 
     A cell line that the reference has too gets its earlier screens as further batches.
     """
-    own, earlier, folder = screens.library, stored_library(reference), reference.path.parent
+    own, earlier, folder = screens.library, reference.library, reference.path.parent
     if own.sequence_kind != earlier.sequence_kind:
         raise InputError(
             f"{folder} was fitted with --sequences {earlier.sequence_kind}, and these screens are read as "

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from torchdemeter.library.reagents import Library
-from torchdemeter.results.libraries import stored_library
 from torchdemeter.results.reader import Results
 
 
@@ -87,7 +86,7 @@ def fitted_truth(run: Results, lines: np.ndarray, genes: np.ndarray) -> Truth:
             targets=np.column_stack([np.searchsorted(hairpins, pairs[:, 0]), np.searchsorted(genes, pairs[:, 1])]),
             windows=run.array("library/windows")[hairpins],
             sequence_kind=run.array("library/sequence_kind"),
-            sequences=stored_library(run).sequences[hairpins],
+            sequences=run.library.sequences[hairpins],
         ),
         lines=names,
         batches=run.array("batches/id"),
