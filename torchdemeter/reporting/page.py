@@ -9,7 +9,7 @@ import pandas as pd
 from torchdemeter.analysis.verdicts.findings import Verdict
 from torchdemeter.reporting.charts import Chart
 
-MOST_BYTES = 10_000_000  # of the tables that can be cut short, so that a page can be mailed
+MOST_BYTES = 11_000_000  # of the tables that can be cut short, so that a page can be mailed
 
 
 @dataclass(frozen=True)
