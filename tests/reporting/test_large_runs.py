@@ -45,7 +45,7 @@ def test_a_page_without_room_keeps_every_hit_and_says_what_it_lacks(release, tmp
     assert pairs(effects.query("fdr <= 0.1")) == pairs(release.hits) and len(release.hits) > 1000
     whole = effects.groupby("gene").size().reindex(release.genes.index) == release.genes["n_lines"]
     assert whole["g599"] and whole[release.hits["gene"]].all() and not whole.all()
-    assert f"Lines that are not hits are here for {whole.sum()} of 600 genes" in text and "rounded" in text
+    assert f"All cell lines are here for {whole.sum()} of 600 genes" in text and "rounded" in text
     named = {("L7", gene) for gene in release.genes.index} | {(line, "g599") for line in release.lines.index}
     assert named <= pairs(effects) & pairs(hairpins)
     surest = effects.query("hit").sort_values(["fdr", "effect"]).drop_duplicates("gene")

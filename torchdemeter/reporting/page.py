@@ -133,7 +133,7 @@ def in_use(fields: Iterable[Field], table: pd.DataFrame) -> list[Field]:
 def listing_of(name: str, table: pd.DataFrame, fields: Sequence[Field], **options: Any) -> Listing:
     """A listing of the first of `fields` and the others in use. Unless told otherwise, it saves what it shows."""
     shown = [fields[0], *in_use(fields[1:], table)]
-    return Listing(name, shown, **{"saved": [own.key for own in shown]} | options)
+    return Listing(name, shown, options.pop("saved", [own.key for own in shown]), **options)
 
 
 def table_section(name: str, title: str, caption: str, table: pd.DataFrame, fields: Sequence[Field]) -> Explorer:

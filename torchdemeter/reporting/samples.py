@@ -65,4 +65,4 @@ def clusters(samples: pd.DataFrame) -> Chart:
         named["sample"], named[["pc1", "pc2"]].to_numpy(), np.ptp(samples[["pc1", "pc2"]].to_numpy(), axis=0)
     )
     traces = [spokes | {"showlegend": False, "hoverinfo": "skip"}, *points]
-    return chart(next(titles), next(titles), traces, height=420, annotations=labels)
+    return chart(next(titles), next(titles), traces, height=420, annotations=labels, yaxis={"scaleanchor": "x"})

@@ -63,21 +63,22 @@ def report(
         The path of the report, which is one file and works offline.
     """
     with ExitStack() as stack:
-        source = results.path if isinstance(results, Results) else None
-        if not isinstance(results, Reported):
-            source = _find(Path(results))
+        if isinstance(results, Reported):
+            loaded, source = results, results.path if isinstance(results, Results) else None
+            if out is None:
+                raise InputError("A report of results in memory needs `out`, such as out='report.html'.")
+        else:
+            loaded = _load(source := _find(Path(results)))
             out = source.parent / REPORT_NAME if out is None else out
-            if isinstance(results := _load(source), Results):
-                stack.enter_context(results)
-        elif out is None:
-            raise InputError("A report of results in memory needs `out`, such as out='report.html'.")
+            if isinstance(loaded, Results):
+                stack.enter_context(loaded)
         path = Path(out) if Path(out).suffix.lower() in (".html", ".htm", ".json") else Path(out) / REPORT_NAME
         if path.suffix.lower() == ".json":
-            text = json.dumps(_verdict(results).to_dict(), indent=2) + "\n"
+            text = json.dumps(_verdict(loaded).to_dict(), indent=2) + "\n"
         else:
-            page = _page(results, one_or_many(only), listed(genes))
+            page = _page(loaded, one_or_many(only), listed(genes))
             day = date.fromtimestamp(source.stat().st_mtime) if source and source.exists() else date.today()
-            text = render(page, title or _name(results.record) or page.title, day)
+            text = render(page, title or _name(loaded.record) or page.title, day)
     data = text.encode(errors="replace")  # a file's name need not be valid Unicode
     if not (path.is_file() and path.read_bytes() == data):
         with Output.of_file(path, overwrite=overwrite).writing() as staging:

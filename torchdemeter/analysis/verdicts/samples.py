@@ -19,7 +19,7 @@ _NUMBERS = (
 _PROBLEMS = {
     "swaps": ("swapped?", "may be swapped or mislabelled, being more like another group than their replicates", ""),
     "mapping": ("few reads map", "have under half of their reads matching the library", "mapped_share"),
-    "depth": ("few reads", f"have under {FEW_READS} reads for each reagent", "reads_per_reagent"),
+    "depth": ("few reads", f"have under {FEW_READS} reads per reagent", "reads_per_reagent"),
     "agreement": (
         "unlike its replicates",
         "agree with their replicates under half as well as most",
@@ -59,7 +59,7 @@ def judge_samples(record: dict[str, Any], *, agreement: bool = True) -> list[Fin
         return found
     mapped = table["mapped_share"].min()
     text = (
-        f"Each of {counted(len(table), 'sample')} has {table['reads_per_reagent'].min():,.0f} reads or more a reagent"
+        f"Each of {counted(len(table), 'sample')} has {table['reads_per_reagent'].min():,.0f} or more reads per reagent"
     )
     return [
         Finding("good", "samples", text + (f", and at least {mapped:.0%} of its reads map." if mapped > 0 else "."))

@@ -44,7 +44,9 @@ class Explorer {
     const places = [...section.querySelectorAll(".part")];
     const parts = layout.parts.reduceRight((next, part, index) => new Part(places[index], part, next), null);
     this.listing = new Listing(find(".listing", section), PAGE_ROWS, parts && ((record) => parts.show(record)));
-    [this.query, this.view, this.filter, this.fdr] = ["textarea", "select", ".filter", ".fdr"].map((own) => find(own, section));
+    [this.query, this.view, this.filter, this.fdr] = ["textarea", "select", ".filter", ".fdr"].map((own) =>
+      find(own, section),
+    );
     this.view.onchange = () => this.list();
     this.query.oninput = () => this.list(null);
     this.filter.onchange = () => this.list();
@@ -70,17 +72,27 @@ class Explorer {
     if (turn !== this.turn) return;
     const found = search ? search.find(this.query.value, table.where(where)) : { rows: table.where(where), absent: [] };
     const limit = this.filter.checked && view.fdr ? this.fdr.valueAsNumber : NaN;
-    const rows = Number.isNaN(limit) ? found.rows : table.columns[view.fdr].keep(found.rows, (fdr) => fdr !== null && fdr <= limit);
+    const rows = Number.isNaN(limit)
+      ? found.rows
+      : table.columns[view.fdr].keep(found.rows, (fdr) => fdr !== null && fdr <= limit);
     const hidden = search || !rows.length ? found.rows.length - rows.length : 0;
-    find(".absent", this.section).textContent = found.absent.length ? `Not in this table: ${found.absent.join(", ")}.` : "";
-    Object.assign(find(".unfilter", this.section), { hidden: !hidden, textContent: `Show ${counted(hidden)} more, above this FDR` });
+    find(".absent", this.section).textContent = found.absent.length
+      ? `Not in this table: ${found.absent.join(", ")}.`
+      : "";
+    Object.assign(find(".unfilter", this.section), {
+      hidden: !hidden,
+      textContent: `Show ${counted(hidden)} more, above this FDR`,
+    });
     const saved = Number.isNaN(limit) ? name : `${name} FDR ${limit}`;
     this.listing.list(view, table, rows, { name: saved, regroup: found.exactFirst, wanted });
   }
 
   // Chooses the row like `wanted` in the view `name`, lifting the search and then the filter if they hide it.
   async open(name, wanted) {
-    this.view.selectedIndex = Math.max(this.layout.views.findIndex((view) => view.name === name), 0);
+    this.view.selectedIndex = Math.max(
+      this.layout.views.findIndex((view) => view.name === name),
+      0,
+    );
     for (const lift of [() => {}, () => (this.query.value = ""), () => (this.filter.checked = false)]) {
       lift();
       await this.list();
@@ -106,7 +118,12 @@ async function start() {
       if (index !== chooser.selectedIndex) return;
       const { opens } = chart.layout.meta ?? {};
       const title = find("h3", figure).textContent + (chooser.hidden ? "" : `: ${chooser.value}`);
-      await draw(figure, chart, title, opens && ((value) => explorers[opens.explorer].open(opens.view, { [opens.key]: value })));
+      await draw(
+        figure,
+        chart,
+        title,
+        opens && ((value) => explorers[opens.explorer].open(opens.view, { [opens.key]: value })),
+      );
     };
     await chooser.onchange();
     await new Promise((resolve) => setTimeout(resolve)); // lets the reader's clicks through

@@ -10,7 +10,10 @@ let plotly;
 async function draw(figure, chart, title, onPoint) {
   const place = Object.assign(find(".chart", figure), { latest: chart });
   place.style.height = `${chart.layout.height}px`;
-  plotly ??= inflate(find("#plotly").textContent).text().then((code) => document.head.append(element("script", code)));
+  place.style.minWidth = `${chart.layout.meta?.least_width ?? 0}px`;
+  plotly ??= inflate(find("#plotly").textContent)
+    .text()
+    .then((code) => document.head.append(element("script", code)));
   await plotly;
   if (place.latest !== chart) return;
   await Plotly.newPlot(place, chart.data, chart.layout, CONFIG);

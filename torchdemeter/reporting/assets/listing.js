@@ -36,7 +36,9 @@ class Listing {
   list(layout, table, rows, { name, regroup = (sorted) => sorted, wanted }) {
     Object.assign(this, { layout, table, given: rows, name, regroup });
     const explained = layout.fields.filter(({ about }) => about);
-    find("dl", this.place).replaceChildren(...explained.flatMap((own) => [element("dt", own.title), element("dd", own.about)]));
+    find("dl", this.place).replaceChildren(
+      ...explained.flatMap((own) => [element("dt", own.title), element("dd", own.about)]),
+    );
     find("details", this.place).hidden = !explained.length;
     this.sort(wanted);
   }
@@ -55,7 +57,10 @@ class Listing {
     const rows = this.rows.subarray(first, first + this.pageRows);
     const grid = find("table", this.place);
     grid.replaceChildren();
-    grid.createTHead().insertRow().append(...fields.map((field, index) => this.heading(field, index)));
+    grid
+      .createTHead()
+      .insertRow()
+      .append(...fields.map((field, index) => this.heading(field, index)));
     const body = grid.createTBody();
     for (const row of rows) {
       const line = body.insertRow();
@@ -98,7 +103,9 @@ class Listing {
 
   // The first of `rows` with the `wanted` values, of those that it gives and this table has.
   like(wanted, rows) {
-    const known = Object.entries(wanted ?? {}).filter(([key, value]) => value !== undefined && key in this.table.columns);
+    const known = Object.entries(wanted ?? {}).filter(
+      ([key, value]) => value !== undefined && key in this.table.columns,
+    );
     return known.length ? this.table.where(Object.fromEntries(known), rows)[0] : undefined;
   }
 
@@ -115,9 +122,14 @@ class Listing {
     for (const line of this.place.querySelectorAll(".chosen")) Object.assign(line, { className: "", tabIndex: -1 });
     this.record = row === undefined ? null : this.table.record(row);
     if (this.record) {
-      const line = Object.assign(lines[this.rows.indexOf(row, this.first) - this.first], { className: "chosen", tabIndex: 0 });
+      const line = Object.assign(lines[this.rows.indexOf(row, this.first) - this.first], {
+        className: "chosen",
+        tabIndex: 0,
+      });
       const box = find(".scrolls", this.place);
-      const hidden = line.offsetTop < box.scrollTop + line.offsetHeight || line.offsetTop + line.offsetHeight > box.scrollTop + box.clientHeight;
+      const hidden =
+        line.offsetTop < box.scrollTop + line.offsetHeight ||
+        line.offsetTop + line.offsetHeight > box.scrollTop + box.clientHeight;
       if (hidden) box.scrollTop = line.offsetTop - box.clientHeight / 2;
     }
     this.onChoose(this.record);
@@ -144,7 +156,10 @@ class Listing {
     const column = this.table.columns[this.layout.fields[0].key];
     const names = new Set(Array.from(this.rows, (row) => column.at(row)).filter(Boolean));
     const copied = navigator.clipboard?.writeText([...names].join("\n")) ?? Promise.reject();
-    const outcome = await copied.then(() => `Copied ${counted(names.size)}`, () => "The browser refused to copy");
+    const outcome = await copied.then(
+      () => `Copied ${counted(names.size)}`,
+      () => "The browser refused to copy",
+    );
     find(".copy", this.place).textContent = outcome;
   }
 }

@@ -20,7 +20,7 @@ _FLAG = Field("flag", "Poorly measured", about="Why to doubt the gene. Such gene
 _OVERALL = (
     Field("effect", "Average effect", 2, "Over all cell lines, with precise ones counting for more."),
     Field("lowest", "Lowest effect", 2, "In any line. Far below the average, it marks a gene that only some need."),
-    Field("fdr", "Best FDR", "p", "The lowest in any line. With many lines, some gene reaches a low one by chance."),
+    Field("fdr", "Best FDR", "p", "The lowest in any line."),
     Field("n_hits", "Dependent lines", 0, f"Lines in which the gene is a hit at an FDR of {HIT_FDR:g}."),
     Field("n_lines", "Lines", 0, "Lines in which it was measured."),
     _SIZE,
@@ -80,6 +80,8 @@ def hits_section(run: Results, tables: FitTables, verdict: Verdict, only: Sequen
         "Hits",
         f"Effects are {'on the' if run.scale.from_controls else 'in'} {run.units}. A hit is a gene that a cell line "
         f"depends on: its effect there is below {run.record['settings']['threshold']:g}, at an FDR of {HIT_FDR:g}. "
+        + "That rate holds within each line: a gene that is a hit in only a few of many lines is false more often. "
+        * (len(run.lines) > 1)
         + evidence.HOW_TO,
         listings,
         views,
@@ -141,12 +143,14 @@ def _left_out(tables: FitTables) -> str:
         hits = "Every hit is here"
         if tables.hit_fdr != HIT_FDR:
             hits = (
-                f"Hits are all here only up to an FDR of {tables.hit_fdr:g}" if tables.hit_fdr > 0 else "Hits are not"
+                f"Hits are all here only up to an FDR of {tables.hit_fdr:g}"
+                if tables.hit_fdr > 0
+                else "Their hits are too many"
             )
         sentences.append(
-            f"This run is too large for one page. Every gene is here. {hits}. Lines that are not hits are here for "
-            f"{tables.whole_genes:,} of {counted(genes, 'gene')}: hits first, and those that some lines need far more "
-            "than others."
+            f"This run is too large for one page. Every gene is here. {hits}. All cell lines are here for "
+            f"{tables.whole_genes:,} of {counted(genes, 'gene')}, led by the hits that some lines need far more than "
+            "others. The other genes have only the lines in which they are hits."
         )
     if not tables.whole_hairpins:
         sentences.append("Hairpins are shown for each gene's surest hits, and otherwise as means over all lines.")

@@ -112,8 +112,9 @@ def _strictest_needed(run: Results, most_rows: int) -> float:
 def _whole_genes(genes: pd.DataFrame, more_rows: int) -> np.ndarray:
     """[genes]: those with room for every line: hits first, and of those, the ones that some line needs unusually."""
     order = np.lexsort((genes["lowest"] - genes["effect"], genes["n_hits"] == 0))
-    whole = np.zeros(len(genes), bool)
-    whole[order] = (genes["n_lines"] - genes["n_hits"]).to_numpy()[order].cumsum() <= more_rows
+    others = (genes["n_lines"] - genes["n_hits"]).to_numpy()
+    whole = (others == 0) & (more_rows >= 0)
+    whole[order] |= others[order].cumsum() <= more_rows
     return whole
 
 

@@ -131,7 +131,7 @@ def _overview(wells: pd.DataFrame) -> Panel:
         for (_, part), values in product(pages, get_args(maps.Values)[::-1]):
             span = f", plates {part['plate'].iloc[0]} to {part['plate'].iloc[-1]}" * (len(pages) > 1)
             chart = drawn[f"Sample {sample}{span}: {values}"] = maps.many_plates(part, values, named=False)
-            chart["layout"]["meta"] = opens("plates", "name")
+            chart["layout"]["meta"] |= opens("plates", "name")
     caption = (
         f"Look for rows, columns, edges or plates that stand out, and click one to see it larger. {_COLOURS} "
         "Raw readings are counted from their plate's median."

@@ -32,8 +32,8 @@ def one_plate(wells: pd.DataFrame) -> Chart:
         from_columns(cells, x="column", y="row", z="fall", text="reagent", hovertext="well"),
         *(from_columns(mark, {"role": role}, x="column", y="row") for role, mark in _marks(wells, side / 3)),
     ]
-    axes = _axes(np.zeros(1), np.zeros(1), rows, columns, 1)
-    return chart("", "", traces, height=int(side * rows) + 90, showlegend=True, meta={}, **axes)
+    axes, meta = _axes(np.zeros(1), np.zeros(1), rows, columns, 1), {"least_width": 18 * columns + 130}
+    return chart("", "", traces, height=int(side * rows) + 90, showlegend=True, meta=meta, **axes)
 
 
 def many_plates(wells: pd.DataFrame, values: Values, *, named: bool = True) -> Chart:
@@ -72,8 +72,9 @@ def many_plates(wells: pd.DataFrame, values: Values, *, named: bool = True) -> C
     axes = _axes(np.unique(left), np.unique(top), rows, columns, int(np.ceil(_LABEL / side)))
     axes["yaxis"]["range"][1] -= _LABEL / side
     axes["xaxis"]["side"] = "bottom"
+    meta = {"least_width": int(0.9 * side * grid.shape[1])}
     pixels = int(max(side * (len(grid) + 2), 220)) + 80
-    return chart("", "", [cells, *marks], annotations=titles, height=pixels, showlegend=True, **axes)
+    return chart("", "", [cells, *marks], annotations=titles, height=pixels, showlegend=True, meta=meta, **axes)
 
 
 def plate_names(table: pd.DataFrame) -> pd.Series:
