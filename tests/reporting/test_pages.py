@@ -113,13 +113,20 @@ def test_a_hit_has_one_sign_in_the_table_its_wells_and_the_heat_map(tab, tmp_pat
     wells = library(2, rows=9, columns=13)
     wells.loc[wells["well"] == "E07", ["reagent", "effect"]] = [[MARKUP, 3], ["plain", 0]]
     wells["plate"] = wells["plate"].replace("P1", MARKUP)
-    td.plates(long_table(wells), baseline="mode", out=tmp_path)
+    table = long_table(wells).assign(gene=np.tile([f"G{i // 3}" for i in range(len(wells))], 4))
+    result = td.plates(
+        table.assign(gene=table["gene"].where(table["role"] == "sample", "")), baseline="mode", out=tmp_path
+    )
     page = tab(tmp_path / "report.html")
     assert MARKUP in page.texts("figure .annotation-text")
-    if len(views := page.texts("#hits option")) > 1:
-        page.choose("#hits", views.index("Reagents"))
+    page.type("#hits .fdr", "1")
     page.type("#hits textarea", "<b>a")
-    page.until(lambda: page.table()["Reagent"][0].startswith("<b>"))
+    [gene] = page.table()["Gene"]
+    shown, stored = page.table(page.part(f"Reagents of {gene}")), result.hits.query("gene == @gene")
+    np.testing.assert_allclose(
+        shown[["Measured", "On-target"]].astype(float), stored[["raw_effect", "on_target"]], atol=0.0051
+    )
+    page.choose("#hits", 1)
     effect = float(page.table()["Effect"][0])
     falls = page.table(page.part(f"Readings of {page.table()['Reagent'][0]}")).set_index("Sample")["Fall in signal"]
     assert effect > 2 and abs(float(falls["t1"]) - float(falls["u1"]) - effect) < 0.5

@@ -31,7 +31,7 @@ def test_a_fit_shows_what_lfc_found(tmp_path):
     table = counts(60).assign(case_3=lambda table: table["case_3"] // 100)
     names = [f"{side}_{n}" for side in ("control", "case") for n in (1, 2, 3)]
     sheet = pd.DataFrame({"sample": names, "cell_line": "A", "condition": ["T0"] * 3 + ["end"] * 3})
-    td.lfc(table, samples=sheet, out=tmp_path / "lfc")
+    assert labels(td.lfc(table, samples=sheet, out=tmp_path / "lfc").verdict, "depth") == ["case_3"]
     files = {"targets": tmp_path / "lfc" / "library" / "targets.csv", "out": tmp_path / "run"}
     with td.fit([tmp_path / "lfc" / "lfc.csv"], **files, sequences="none", max_epochs=1) as run:
         assert labels(run.verdict, "depth") == ["case_3"]

@@ -62,6 +62,7 @@ def count(result: Any, options: Namespace) -> None:
     totals = result.summary.groupby("sample", sort=False)[["reads", "mapped"]].sum()
     for sample, reads, mapped in totals.itertuples():
         print(f"{sample}: {mapped:,} of {reads:,} reads mapped ({mapped / reads:.1%})")
+    print(*result.verdict.summary(), sep="\n")
     print(f"Counted {len(result.counts):,} reagents in {len(totals):,} samples: {options.out}")
 
 
@@ -76,6 +77,7 @@ def lfc(result: Any, options: Namespace) -> None:
         worst = result.screens["screen"][agreement.idxmin()]
         print(f"Correlation of replicates: median {agreement.median():.2f}, lowest {agreement.min():.2f} ({worst})")
     print(f"Quality tables, with {len(result.swaps):,} samples that may be swapped: {out / 'quality'}")
+    print(*result.verdict.summary(), sep="\n")
     words = ["torchdemeter", "fit", *(str(out / batch_file(name)) for name in result.batches), "--targets"]
     words.append("TARGETS" if result.targets is None else str(out / TARGETS_FILE))
     if result.targets is not None and "Reagent" in result.targets:

@@ -148,11 +148,6 @@ def check_columns(columns: str) -> None:
         raise InputError(f"--columns {columns} is not known. Choose torchdemeter or screenbeam.")
 
 
-def load_contrast(path: str | PathLike[str]) -> Contrasts:
-    """Read what `contrast` saved, from its folder or its HDF5 file."""
-    return Contrasts.load(path)
-
-
 def target_rows(genes: pd.DataFrame, reagents: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
     """For one contrast's tables, the positions of each pair of a reagent and a gene that it targets."""
     whole = {label: row for row, label in enumerate(genes["gene"])}

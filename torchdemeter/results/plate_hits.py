@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from os import PathLike
 from pathlib import Path
 from typing import Any, Self
 
@@ -185,8 +184,3 @@ class PlateHits(StoredTables):
             for note in self.record["notes"]
         ]
         (folder / "summary.txt").write_text("\n".join([*self.summary(), *notes, ""]), encoding="utf-8")
-
-
-def load_plates(path: str | PathLike[str]) -> PlateHits:
-    """Read what `plates` saved, from its folder or its HDF5 file."""
-    return PlateHits.load(path)

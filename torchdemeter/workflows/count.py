@@ -14,6 +14,8 @@ import numpy as np
 import pandas as pd
 from tqdm import tqdm
 
+from torchdemeter.analysis.verdicts.findings import Verdict
+from torchdemeter.analysis.verdicts.samples import judge_samples
 from torchdemeter.assays.counts.quality import attach
 from torchdemeter.assays.counts.table import COUNTS
 from torchdemeter.assays.reads.fastq import read_fastq
@@ -47,6 +49,15 @@ class ReadCounts(Tables):
     summary: pd.DataFrame  # a row for each file
     unmapped: pd.DataFrame  # each sample's commonest unmapped reads
     record: dict[str, Any]
+
+    @property
+    def verdict(self) -> Verdict:
+        """Whether enough of each sample's reads match the library."""
+        totals = self.summary.groupby("sample", as_index=False)[["reads", "mapped"]].sum()
+        samples = totals.assign(
+            mapped_share=totals["mapped"] / totals["reads"], reads_per_reagent=totals["mapped"] / len(self.counts)
+        )
+        return Verdict(judge_samples({"sample_quality": {"samples": samples, "swaps": {}}}))
 
     @classmethod
     def output(cls, out: str | os.PathLike[str], inputs: Iterable[object] = (), *, overwrite: bool) -> Output:

@@ -26,6 +26,7 @@ from torchdemeter.io.tables import Source
 from torchdemeter.library.genes import FAMILY_JOINER
 from torchdemeter.library.vendor_sheet import read_library_sheet
 from torchdemeter.results.processed import Processed
+from torchdemeter.workflows.judged import JudgedFoldChanges
 from torchdemeter.workflows.options import command
 
 # With under one read for ten reagents, fold changes say only which reagents happened to be read.
@@ -44,7 +45,7 @@ def lfc(
     min_plasmid_reads: NonNegative = MIN_PLASMID_READS,
     log_cpm: bool = False,
     overwrite: bool = False,
-) -> Processed:
+) -> JudgedFoldChanges:
     """Turn counts into fold changes, with tables of their quality.
 
     There is one matrix of log2 fold changes for each batch.
@@ -89,7 +90,7 @@ def lfc(
     swaps = table_of(SWAPS, swap_rows)
     record.note("Samples that look more like another screen than their own are used as labelled.", swaps["sample"])
     tables = table_of(SAMPLE_QUALITY, sample_rows), table_of(SCREEN_QUALITY, screen_rows), swaps
-    processed = Processed(matrices, targets, normalised, *tables, record.as_json())
+    processed = JudgedFoldChanges(matrices, targets, normalised, *tables, record.as_json())
     if output:
         processed.save_to(output)
     return processed

@@ -135,5 +135,5 @@ def _load(path: Path) -> Reported:
     with damage_reported(path), open_any(path) as file:
         kind = file.attrs.get("format")
     if kind == contrasts.CONTRASTS.name.encode():
-        return contrasts.load_contrast(path)
-    return plate_hits.load_plates(path) if kind == plate_hits.STORE.name.encode() else Results(path)
+        return Contrasts.load(path)
+    return PlateHits.load(path) if kind == plate_hits.STORE.name.encode() else Results(path)

@@ -124,7 +124,7 @@ def _of_genes(result: PlateHits) -> list[Finding]:
     if not (about := result.record["genes"]):
         return []
     hits = result.genes[result.genes["call"] != ""]
-    text = f"{len(hits):,} of {counted(len(result.genes), 'gene')} are hits"
+    text = f"Taking each gene's reagents together, {len(hits):,} of {counted(len(result.genes), 'gene')} are hits"
     found = [Finding("fact", "hits", text + f", led by {some_of(hits['gene'][:3])}" * bool(len(hits)) + ".")]
     if about["sequences"] == "none":
         text = "Without sequences, the effects of seeds on other genes are not corrected."

@@ -167,5 +167,7 @@ def _methods(result: PlateHits) -> str:
         f"Its prior was {_PRIORS[settings['prior']]}, and {source}.",
         f"Each reagent's noise precision had a {'fixed' if settings['noise_prior'] else 'learned'} gamma prior.",
         f"Hits were called at a Bayesian false discovery rate of {settings['fdr']:g}, where {lfdr}",
+        *["Genes were scored from all their reagents, by a model that allows for off-target effects."]
+        * bool(len(result.genes)),
     ]
     return " ".join(sentences)

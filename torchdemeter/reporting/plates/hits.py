@@ -6,6 +6,7 @@ import pandas as pd
 from torchdemeter.analysis.verdicts.findings import Verdict
 from torchdemeter.reporting import evidence
 from torchdemeter.reporting.page import Explorer, Field, Part, View, listing_of
+from torchdemeter.results.contrasts import target_rows
 from torchdemeter.results.plate_hits import PlateHits
 
 _GENE, _REAGENT = Field("gene", "Gene", searched=True), Field("reagent", "Reagent", searched=True)
@@ -52,7 +53,7 @@ WELLS = (
 
 def hits_section(result: PlateHits, verdict: Verdict, wells: pd.DataFrame) -> tuple[Explorer, dict[str, pd.DataFrame]]:
     """The section and its tables, but for `wells`, which are those that the page holds."""
-    hits, genes, fdr = result.hits, getattr(result, "genes", []), result.record["settings"]["fdr"]
+    hits, genes, fdr = result.hits, result.genes, result.record["settings"]["fdr"]
     named = (hits["gene"] != "").mean() > 0.5 and (hits["gene"] != hits["reagent"]).any()
     names = [_GENE, _REAGENT] if named else [_REAGENT, *[_GENE] * bool((hits["gene"] != hits["reagent"]).any())]
     tables = {"hits": hits}
@@ -63,7 +64,9 @@ def hits_section(result: PlateHits, verdict: Verdict, wells: pd.DataFrame) -> tu
         reagents = hits[["gene", "reagent", "bfdr", "sequence"]].join(
             pd.DataFrame(measures).round(2).astype(np.float32)
         )
-        tables |= {"genes": genes, "reagents": reagents[reagents["gene"] != ""]}
+        reagent, gene = target_rows(genes, hits)
+        reagents = reagents.iloc[reagent].assign(gene=genes["gene"].to_numpy()[gene])
+        tables |= {"genes": genes, "reagents": reagents}
         listings.append(listing_of("genes", genes, _GENES, saved=list(genes), identity=["gene"], fdr="fdr"))
         # Genes lead where they have several reagents to tell them from off-target effects.
         views.insert(int(genes["n_reagents"].median() < 2), View("Genes", 1))
