@@ -54,6 +54,16 @@ def test_noise_and_an_early_stop_are_cautions(tmp_path):
     assert "1 screen: NCI/ADR-RES in a." in cautions and "still changing" in cautions
 
 
+def test_a_zero_in_doubt_is_a_caution_until_it_is_chosen(tmp_path):
+    made = made_fit()
+    made.record["zero"] = {"value": 0.0, "source": "undecided", "library": 0.0, "controls": 0.6, "disagree": True}
+    level, findings = judged(made, tmp_path)
+    assert level == "caution" and "0.6 log2 above" in findings["caution"] and "--zero" in findings["caution"]
+    made.record["zero"]["source"] = made.record["settings"]["zero"] = "controls"
+    level, findings = judged(made, tmp_path)
+    assert level == "good" and "measured from the controls" in findings["fact"]
+
+
 def test_batches_without_a_shared_line_are_pointed_out(tmp_path):
     made = made_fit()
     for path in (path for path in made.terms if path.startswith("screens/")):

@@ -8,6 +8,7 @@ import pandas as pd
 
 from torchdemeter.analysis.verdicts.findings import Finding, Level, Verdict, faults
 from torchdemeter.analysis.verdicts.samples import judge_samples
+from torchdemeter.analysis.verdicts.zero import judge_zero
 from torchdemeter.io.words import counted, some_of
 from torchdemeter.results.contrasts import Contrasts
 
@@ -95,7 +96,8 @@ def _of_losses(reagents: pd.DataFrame) -> Finding:
 
 
 def _of_null(share_of_hits: float, design: dict[str, Any]) -> list[Finding]:
-    found = [_of_zero(zero)] if (zero := design.get("zero")) and zero["controls"] is not None else []
+    zero = design.get("zero")
+    found = [judge_zero(zero, chosen=zero["chosen"])] if zero and zero["controls"] is not None else []
     if (factor := design.get("null_widened_by", 1)) > 1:
         text = f"The negative controls vary {factor:.2f} times as much as expected, so the test was made stricter."
         return [*found, Finding("caution", "null", text)]
@@ -106,20 +108,6 @@ def _of_null(share_of_hits: float, design: dict[str, Any]) -> list[Finding]:
         text = f"{share_of_hits:.0%} of the genes are hits, which may have moved the zero."
         return [Finding("caution", "zero", text, advice="Check it with --negative.")]
     return found
-
-
-def _of_zero(zero: dict[str, Any]) -> Finding:
-    if not zero["disagree"]:
-        return Finding("good", "zero", "The negative controls agree with the bulk of the library on what no effect is.")
-    gap = zero["controls"] - zero["library"]
-    text = f"The negative controls lie {abs(gap):.2g} log2 {'above' if gap > 0 else 'below'} the bulk of the library."
-    outcome = {
-        "controls": "Effects are measured from the controls.",
-        "library": "Effects are measured from the bulk.",
-        "undecided": "The data do not say which shows no effect, so only what holds either way is a hit.",
-    }
-    advice = "" if zero["chosen"] else "Give --zero controls if most genes may be hits, or else --zero library."
-    return Finding("fact" if zero["chosen"] else "caution", "zero", f"{text} {outcome[zero['source']]}", advice=advice)
 
 
 def _of_near_misses(genes: pd.DataFrame, design: dict[str, Any]) -> list[Finding]:

@@ -5,6 +5,7 @@ import pandas as pd
 
 from torchdemeter.analysis.verdicts.findings import Finding, Level, Verdict, faults
 from torchdemeter.analysis.verdicts.samples import judge_samples
+from torchdemeter.analysis.verdicts.zero import judge_zero
 from torchdemeter.assays.screens.signs import SIGN_NOTE
 from torchdemeter.io.words import counted, some_of
 from torchdemeter.library.pools import pool_sizes
@@ -52,7 +53,7 @@ def judge_fit(run: Results, by_line: pd.Series | None = None) -> Verdict:
     """`by_line` is the `separation`, for a caller who has it already."""
     by_line = separation(run) if by_line is None else by_line
     of_data = [*_of_sign(run), *_of_controls(run, by_line), *judge_samples(run.record), *_of_screens(run)]
-    return Verdict([*of_data, _of_training(run), *_of_genes(run), *_of_pools(run), _of_hits(run)])
+    return Verdict([*of_data, *_of_zero(run), _of_training(run), *_of_genes(run), *_of_pools(run), _of_hits(run)])
 
 
 def _of_pools(run: Results) -> list[Finding]:
@@ -129,6 +130,12 @@ def _of_screens(run: Results) -> list[Finding]:
         text = "No shared cell line links the batches, so real differences between them may pass for batch effects."
         found.append(Finding("fact", "batches", text))
     return found
+
+
+def _of_zero(run: Results) -> list[Finding]:
+    if not (zero := run.record.get("zero")) or zero["controls"] is None:
+        return []
+    return [judge_zero(zero, chosen=run.record["settings"].get("zero") is not None)]
 
 
 def _of_training(run: Results) -> Finding:

@@ -17,6 +17,7 @@ from torchdemeter.results.reader import Results
 _SCREENS = (
     Field("cell_line", "Cell line", searched=True),
     Field("batch", "Batch", searched=True),
+    Field("failed", "Failed", about="It shows almost none of the effects that other lines share. Do not use it."),
     Field("ssmd", "Control SSMD", 2, "Of the line's positive against its negative controls. Below -1 is clear."),
     Field("strength", "Strength", 2, "The screen's scale times the line's screen signal. It multiplies gene effects."),
     Field("noise_sd", "Noise SD", 2, "Of one hairpin's log2 fold change."),
@@ -37,7 +38,8 @@ def page(run: Results, only: Sequence[str], genes: Sequence[str]) -> Page:
     by_line, held = verdict.separation(run), fit_tables(run, only, genes)
     judged = verdict.judge_fit(run, by_line)
     screens = verdict.screen_table(run).assign(ssmd=lambda table: table["cell_line"].map(by_line))
-    screens = screens.sort_values(["ssmd", "strength"], ascending=[False, True])
+    screens["failed"] = screens["cell_line"].map(run.lines["signal_floored"])
+    screens = screens.sort_values(["failed", "ssmd", "strength"], ascending=[False, False, True])
     sections, tables = sample_sections(run.record)
     sections[:0] = hits_section(run, held, judged, only), Gallery("quality", "Did it work?", _quality(run, by_line))
     tables |= {"genes": held.genes, "effects": held.effects, "hairpins": held.hairpins}
