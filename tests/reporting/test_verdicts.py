@@ -108,6 +108,15 @@ def test_a_plate_whose_controls_failed_is_named():
     assert "1 of 24 plates: plate P4 of sample t2." in cautions
 
 
+def test_a_dead_patch_is_named_and_does_not_hide_its_plates_controls():
+    table = long_table(library(4))
+    corner = table["well"].str.match("[ABC](0[789]|1)")
+    table.loc[corner & table.eval("plate == 'P3' and sample == 'u1'"), "value"] /= 500
+    table.loc[table.eval("plate == 'P2' and sample == 't1' and role == 'pos'"), "value"] *= 2
+    found = {finding.check: finding.labels for finding in td.plates(table, baseline="mode").verdict}
+    assert (found["wild_wells"], found["control_gaps"]) == (("plate P3 of sample u1",), ("plate P2 of sample t1",))
+
+
 def test_plates_whose_controls_do_nothing_are_poor():
     wells = library(3)
     wells.loc[wells["role"] == "pos", "effect"] = 0

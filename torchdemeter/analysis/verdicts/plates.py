@@ -8,14 +8,17 @@ from torchdemeter.analysis.verdicts.samples import FAINT_AGREEMENT
 from torchdemeter.io.words import counted, some_of
 from torchdemeter.results.plate_hits import PlateHits
 from torchdemeter.stats.separation import ssmd
+from torchdemeter.stats.spread import robust_sd
 
 CLEAR_SSMD, FAINT_SSMD = 3.0, 1.0
 MANY_MISSING = 0.1
+FAR, MANY_FAR = 5.0, 0.05  # robust SDs from the sample's median, and a share of a plate's wells
 FEWEST_PAIRS = 20
 # check: the problem in a table, and in a sentence
 PLATE_FAULTS = {
     "control_gaps": ("weak controls", "The gap between the controls is under half the usual"),
     "edges": ("edge effect", "The edge differs from the middle by more than the reagents' SD"),
+    "wild_wells": ("wild wells", "Many wells are extreme, unlike those of the plate's other copies,"),
     "lost_wells": ("wells lost", "Over a tenth of the wells are flagged or blank"),
 }
 _ZEROS: dict[str, tuple[Level, str]] = {
@@ -32,14 +35,20 @@ def judge_plates(result: PlateHits) -> Verdict:
 
 def plate_table(result: PlateHits) -> pd.DataFrame:
     """`plate_quality`, worst first, with a column for each of `PLATE_FAULTS`, which is over 1 for a plate at fault."""
-    table, wells = result.plate_quality, result.wells
-    spreads = wells["normalised"].where(wells["role"] == "sample").groupby(wells["sample"]).std()
+    table, wells = result.plate_quality, result.wells[result.wells["role"] == "sample"].dropna(subset="normalised")
+    by_sample = wells.groupby("sample")["normalised"]
+    spreads = by_sample.agg(robust_sd)
     spread = table["sample"].map(spreads)
+    far = (wells["normalised"] - by_sample.transform("median")).abs() > FAR * wells["sample"].map(spreads)
+    shares = far.groupby([wells["plate"], wells["sample"]]).mean()
+    # Hits recur on a plate's other copies, so only what it has beyond the next copy counts.
+    excess = shares - shares.groupby("plate").transform(lambda own: own.nlargest(2).iloc[-1])
     usual = table.groupby("sample")["control_gap"].transform("median")
+    filled = table["n_wells"] > table["n_wells"].median() / 2  # a mostly empty plate has too few wells to judge by
     table = table.assign(
         control_gaps=(2 * (1 - table["control_gap"] / usual)).where(usual.abs() > 2 * spread),
-        # A mostly empty plate has too few wells to show its edge.
-        edges=(table["edge_effect_left"].abs() / spread).where(table["n_wells"] > table["n_wells"].median() / 2),
+        edges=(table["edge_effect_left"].abs() / spread).where(filled),
+        wild_wells=table.join(excess.rename("excess"), on=["plate", "sample"])["excess"].where(filled) / MANY_FAR,
         lost_wells=table["n_missing"] / (table["n_wells"] + table["n_missing"]) / MANY_MISSING,
     )
     return table.loc[table[list(PLATE_FAULTS)].max(axis=1).sort_values(ascending=False, kind="stable").index]
@@ -87,7 +96,7 @@ def _of_plates(result: PlateHits) -> list[Finding]:
         bad = table[table[check] > 1].sort_values(check, ascending=False, kind="stable")
         names = "plate " + bad["plate"] + " of sample " + bad["sample"]
         found += faults("caution", check, f"{text} on {len(bad):,} of {counted(len(table), 'plate')}.", names)
-    text = f"No plate, of {len(table):,}, stands out by its controls, edges or blanks."
+    text = f"No plate, of {len(table):,}, stands out by its controls, edges or wells."
     return found or [Finding("good", "plates", text)]
 
 

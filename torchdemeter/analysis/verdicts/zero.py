@@ -6,7 +6,7 @@ from torchdemeter.analysis.verdicts.findings import Finding
 
 
 def judge_zero(zero: dict[str, Any], *, chosen: bool) -> Finding:
-    """`zero` is the gene model's, from a screen with negative controls, in log2. It may have been `chosen` by --zero."""
+    """`zero` is the gene model's, in log2, from a screen with negative controls. --zero makes it `chosen`."""
     if not zero["disagree"]:
         return Finding("good", "zero", "The negative controls agree with the bulk of the library on what no effect is.")
     gap = zero["controls"] - zero["library"]

@@ -15,7 +15,7 @@ function shown(value, digits) {
   if (typeof value === "boolean") return value ? "yes" : "";
   if (value == null || digits == null) return value ?? "";
   if (digits === "%") return `${(100 * value).toFixed(1)}%`;
-  if (digits === 0 || Math.abs(value) >= 1000) return counted(Math.round(value));
+  if (digits === 0 || Math.abs(value) >= 100) return counted(Math.round(value));
   if (digits !== "p") return value.toFixed(digits).replace(/^-([0.]+)$/, "$1");
   let rate = Number(value.toPrecision(2));
   if (rate < value) rate += 10 ** (Math.floor(Math.log10(rate)) - 1);

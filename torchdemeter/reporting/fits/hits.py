@@ -123,7 +123,7 @@ def _hairpins_part(run: Results, tables: FitTables) -> Part:
         if_fewer="{shown} of the gene's {n_hairpins} hairpins were measured in this line.",
         fallback=Fallback(
             "Hairpins of {symbol}, averaged over cell lines",
-            "The page has no room for this line's own hairpins, so these are the means of all lines.",
+            "The page has no room for these hairpins in every line, so it shows their means.",
             {"cell_line": ""},
         ),
     )
