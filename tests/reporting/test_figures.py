@@ -46,7 +46,7 @@ def test_control_separation_is_the_ssmd_of_the_unshrunk_effects(run):
         for trace in td.figures.control_separation(run).data
         for line, y in zip(trace.text, trace.x, strict=True)
     }
-    assert drawn == pytest.approx(expected.to_dict(), rel=1e-4)
+    assert drawn == pytest.approx(expected.dropna().to_dict(), rel=1e-4)
 
 
 def test_figures_of_a_fit_show_its_own_numbers(run):

@@ -29,7 +29,7 @@ def test_a_gene_shows_all_its_lines_and_each_line_its_hairpins(tab, run):
 
     page.find("#hits tbody tr:nth-child(2)").click()
     gene = top["symbol"].iloc[1]
-    lines, stored = page.part(f"{gene} in each cell line"), run.gene(gene).sort_values("gene_effect")
+    lines, stored = page.part(f"{gene} in each cell line"), run.gene(gene).dropna().sort_values("gene_effect")
     page.sort("Effect", lines)
     assert page.table(lines)["Cell line"].tolist() == stored.index.tolist()
     wanted = stored[["gene_effect", "gene_effect_sd", "dependency_fdr"]]

@@ -42,8 +42,14 @@ def test_a_fit_without_controls_is_not_called_good(tmp_path):
 def test_a_shuffled_screen_is_named_though_its_posterior_borrows_from_the_others(run):
     level, findings = verdict(run)
     failed, *others = run.labels("lines")
-    assert level == "caution" and f"Controls do not separate in 1 line: {failed}." in findings["caution"]
-    assert "faint or absent" in findings["caution"] and not any(line in findings["caution"] for line in others)
+    assert level == "caution" and [own.labels for own in run.verdict if own.check == "failed_lines"] == [(failed,)]
+    assert not any(line in findings["caution"] for line in others)
+
+
+def test_a_line_whose_controls_do_not_separate_is_named(tmp_path):
+    made = made_fit()
+    made.matrices["unshrunk_effect"][3, :20] += 3
+    assert judged(made, tmp_path)[1]["caution"] == "Controls do not separate in 1 line: NA."
 
 
 def test_noise_and_an_early_stop_are_cautions(tmp_path):

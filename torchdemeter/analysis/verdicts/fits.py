@@ -95,7 +95,7 @@ def _of_controls(run: Results, by_line: pd.Series) -> list[Finding]:
     failed = by_line[by_line > FAILED_SSMD].sort_values(ascending=False).index
     return [
         Finding(level, "controls", f"The {about} {how}: {gap}."),
-        *faults("caution", "failed_lines", f"Controls do not separate in {counted(len(failed), 'line')}.", failed),
+        *faults("caution", "unseparated_lines", f"Controls do not separate in {counted(len(failed), 'line')}.", failed),
     ]
 
 
@@ -106,13 +106,19 @@ def _of_screens(run: Results) -> list[Finding]:
     )
     batches, lines = (pd.factorize(screens[axis])[0] for axis in ("batch", "cell_line"))
     names = screens["cell_line"] + (" in " + screens["batch"] if batches.any() else "")
-    weak = (relative["strength"] < WEAK_SHARE) | screens["cell_line"].isin(floored)
+    weak = (relative["strength"] < WEAK_SHARE) & ~screens["cell_line"].isin(floored)
     noisy = relative["noise_sd"] > NOISY_FACTOR
     found = [
         *faults(
-            "poor" if weak.mean() > 0.5 else "caution",
+            "poor" if 2 * len(floored) > len(run.lines) else "caution",
+            "failed_lines",
+            f"The screen has failed in {counted(len(floored), 'line')}, where gene effects are absent.",
+            floored,
+        ),
+        *faults(
+            "caution",
             "faint_screens",
-            f"Gene effects are faint or absent in {counted(weak.sum(), 'screen')}, whose results are unreliable.",
+            f"Gene effects are faint in {counted(weak.sum(), 'screen')}, whose results are unreliable.",
             names[relative["strength"][weak].sort_values().index],
         ),
         *faults(
