@@ -120,6 +120,7 @@ def test_a_hit_has_one_sign_in_the_table_its_wells_and_the_heat_map(tab, tmp_pat
     page = tab(tmp_path / "report.html")
     assert MARKUP in page.texts("figure .annotation-text")
     page.type("#hits .fdr", "1")
+    pd.testing.assert_frame_equal(pd.read_csv(page.download()), pd.read_csv(tmp_path / "genes.csv"), rtol=1e-6)
     page.type("#hits textarea", "<b>a")
     [gene] = page.table()["Gene"]
     shown, stored = page.table(page.part(f"Reagents of {gene}")), result.hits.query("gene == @gene")
