@@ -1,59 +1,73 @@
-"""Saving and restoring a fit in progress. Nothing in the file depends on the device or the ranks."""
+"""The tensors of a fit in progress, under the names that `results.checkpoints.STATE` declares."""
 
-from collections.abc import Iterator
-from dataclasses import asdict
-from pathlib import Path
-from typing import Any
+from collections.abc import Iterator, Mapping
 
-import h5py
 import numpy as np
 import torch
 from torch import Tensor
 
-from torchdemeter.io import hdf5
-from torchdemeter.models.demeter.inference.training import Progress, Training
-from torchdemeter.results.checkpoints import CHECKPOINT
+from torchdemeter.models.demeter.inference.evidence import split_evidence
+from torchdemeter.models.demeter.inference.training import Training
+
+# The group of each part of a training, and the stored names that differ from its attributes'.
+GROUPS = {
+    "": "stopping",
+    "earlier": "reference",
+    "own": "subclass",
+    "priors": "shared",
+    "priors.module": "terms",
+    "priors.census": "census",
+    "priors.screens": "screens",
+    "priors.shapes": "spread_prior",
+    "priors.seed_classes": "seed_efficacy_prior",
+    "priors.genes": "gene_model",
+    "priors.genes.efficacies": "gene_efficacy_prior",
+    "priors.genes.effects": "gene_mean_prior",
+    "priors.genes.chance": "chance_prior",
+    "priors.genes.levels": "gene_levels",
+    "priors.genes.seeds": "seed_words",
+    "priors.genes.composition": "composition",
+    "mixture": "posterior",
+    "mixture.prior": "outlier_prior",
+}
+NAMES = {
+    "known_precision": "reference_precision",
+    "batch_variance": "hairpin_offset_prior_variance",
+    "by_spread": "spread_likelihood",
+    "by_slope": "signal_log_likelihood",
+    "unshrunk": "unshrunk_mean",
+    "efficacy_evidence": "efficacy_information",
+    "support": "on_target_log_odds",
+    "stray_odds": "lone_hairpin_odds",
+    "earlier_shape_evidence": "reference_shape_evidence",
+}
+EVIDENCE = {"held": "evidence", "earlier.evidence": "reference"}
 
 
-def save_checkpoint(path: Path, training: Training, identity: dict[str, Any]) -> None:
-    """Every rank calls this, and one writes."""
-    if not training.ranks.writes:
-        for _ in _gathered(training):
-            pass
-        return
-    with hdf5.create(path, CHECKPOINT) as file:
-        hdf5.write_json(file, "identity", identity)
-        hdf5.write_json(file, "progress", asdict(training.progress))
-        for name, (term, axes) in training.declared().items():
-            hdf5.write(file, f"terms/{name}/values", term.flatten().cpu().numpy())
-            hdf5.write(file, f"terms/{name}/axes", " ".join(axes))
-        for name, matrix in training.by_line().items():
-            file.create_dataset(f"by_line/{name}", matrix.shape, "f4", chunks=(1, matrix.shape[1]), fletcher32=True)
-        for name, lines, rows in _gathered(training):
-            file[f"by_line/{name}"][lines[0] : lines[-1] + 1] = rows
+def state_of(training: Training) -> dict[str, Tensor]:
+    """Views of all that is not [lines, effects]. Nothing here depends on the device or the ranks."""
+    state = {}
+    for path, (tensor, _) in training.declared().items():
+        owner, _, attribute = path.rpartition(".")
+        if path in EVIDENCE:
+            state |= {f"{EVIDENCE[path]}/{name}": view for name, view in split_evidence(training.sizes, tensor).items()}
+        elif tensor.numel():
+            state[f"{GROUPS[owner]}/{NAMES.get(attribute, attribute)}"] = tensor
+    return state
 
 
-def restore_checkpoint(path: Path, training: Training) -> None:
-    """Give a new `training` the state of a checkpoint with its identity. Each rank reads its own lines."""
-    with hdf5.open_checked(path, CHECKPOINT) as file, hdf5.damage_reported(path):
-        training.progress = Progress(**hdf5.read_json(file, "progress"))
-        training.set_unit(training.progress.unit)
-        for name, (term, _) in training.declared().items():
-            if term.numel():
-                term.copy_(read_term(file, name).view(term.shape))
-        for name, matrix in training.by_line().items():
-            stored = file[f"by_line/{name}"]
-            for line in training.ranks.own(np.arange(len(matrix))).tolist():
-                matrix[line] = torch.from_numpy(stored[line])
+def set_state(training: Training, stored: Mapping[str, np.ndarray], *, whole: bool) -> None:
+    """Unless `stored` is `whole`, what it lacks is learned anew from its evidence."""
+    for name, tensor in state_of(training).items():
+        if whole or name in stored:
+            tensor.copy_(torch.as_tensor(stored[name]).view(tensor.shape))
+    if not whole:
+        training.relearn()
 
 
-def read_term(file: h5py.File, name: str) -> Tensor:
-    """Return a stored tensor, flat and on the CPU."""
-    return torch.from_numpy(hdf5.read(file, f"terms/{name}/values"))
-
-
-def _gathered(training: Training) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
+def line_rows(training: Training) -> Iterator[tuple[str, int, np.ndarray]]:
+    """Yield the matrices [lines, effects] in runs of rows, each with its first line. Every rank must take them all."""
     for name, matrix in training.by_line().items():
         for lines in training.ranks.line_runs(*matrix.shape):
             own = torch.as_tensor(training.ranks.own(lines), device=matrix.device)
-            yield name, lines, training.ranks.gather(matrix[own], own - lines[0], len(lines))
+            yield name, int(lines[0]), training.ranks.gather(matrix[own], own - lines[0], len(lines))

@@ -12,13 +12,13 @@ from torchdemeter import __version__
 from torchdemeter.io.records import Record
 from torchdemeter.models.demeter.inference.training import Training
 from torchdemeter.models.demeter.posterior.estimates import Estimates
-from torchdemeter.models.demeter.state import save_checkpoint
 from torchdemeter.results.hits import write_hits
 from torchdemeter.results.locations import CHECKPOINT_NAME, RESULTS_NAME
 from torchdemeter.results.reader import Results
 from torchdemeter.results.scaling import Scale
 from torchdemeter.results.store import write_results
 from torchdemeter.workflows.fit.modules import described, module_datasets
+from torchdemeter.workflows.fit.resuming import save_checkpoint
 from torchdemeter.workflows.fit.scales import fit_scales
 from torchdemeter.workflows.report import report
 

@@ -41,7 +41,8 @@ def fit_identity(
         "control genes": controls and fingerprint(asdict(controls)),
         "reference": reference and fingerprint(reference.record["identity"]),
         **({"model": model} if model else {}),
-        **asdict(settings),
+        # Version 0.1.0 had no choice of zero, and its runs go on as those that make none.
+        **{name: value for name, value in asdict(settings).items() if name != "zero" or value},
         **({} if screens.cell_lines is None else {"cell-line table": fingerprint(screens.cell_lines.to_dict("list"))}),
     }
 

@@ -19,17 +19,16 @@ from torchdemeter.errors import InputError, Interrupted
 from torchdemeter.io.records import Record
 from torchdemeter.library.controls import Controls
 from torchdemeter.models.demeter.inference.ranks import Ranks
-from torchdemeter.models.demeter.inference.reference import adopt_reference
 from torchdemeter.models.demeter.inference.training import Training
 from torchdemeter.models.demeter.module import Demeter2
 from torchdemeter.models.demeter.presets import Settings
-from torchdemeter.models.demeter.state import restore_checkpoint, save_checkpoint
 from torchdemeter.results.locations import CHECKPOINT_NAME
 from torchdemeter.results.reader import Results
 from torchdemeter.workflows.fit.finishing import write_run
 from torchdemeter.workflows.fit.folder import Identity, RunFolder
 from torchdemeter.workflows.fit.options import Running
 from torchdemeter.workflows.fit.resources import choose_device, resources
+from torchdemeter.workflows.fit.resuming import restore_checkpoint, save_checkpoint, start_from_reference
 
 # Below this much work, threads gain nothing, and on a busy machine their waits for each other take far longer.
 THREADED_VALUES, STEP_COST_IN_LINES = 2**20, 32
@@ -81,7 +80,7 @@ class Job:
                     return
                 training = Training(self.screens, self.controls, self.settings, device, self.model)
                 if self.reference:
-                    adopt_reference(training, self.reference)
+                    start_from_reference(training, self.reference)
                 if plan == "resume":
                     restore_checkpoint(path / CHECKPOINT_NAME, training)
                     say("Resuming %s after %d epochs.", path, len(training.progress.epochs))

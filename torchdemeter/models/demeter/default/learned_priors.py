@@ -202,7 +202,7 @@ class LearnedPriors(Terms):
         )
         if not genes.levels.log_likelihood.any():
             genes.start(data)
-        if self.epoch == ZERO_EPOCH and not self.found_zero():
+        if self.epoch >= ZERO_EPOCH and not self.found_zero():
             self._settle_zero(data)
         fit = genes.update(data)
         self._set_effects(fit.efficacy, data.seed_efficacy + seed_classes.variance() * genes.seed_effect * fit.score)

@@ -12,19 +12,10 @@ from torch import Tensor
 from torchdemeter.models.demeter.inference.blocks import Block
 from torchdemeter.models.demeter.inference.solver import Marginals, Solution
 from torchdemeter.models.demeter.module import Demeter2
+from torchdemeter.results.checkpoints import EVIDENCE
 
-FIELDS = {
-    # A hairpin's mean terms multiply 1 (hairpin offset), scale (off-target) and scale x signal (on-target).
-    "by_batch": "batches hairpins 4",  # weighted sums of 1, scale, scale x signal, and of the value to explain
-    "by_hairpin": "hairpins 5",  # scale^2 x (1, signal, signal^2), and the value to explain x scale x (1, signal)
-    "deviation": "effects",
-    "gene_efficacy": "hairpins 3",  # information; information x efficacy + gradient; the gradient's share of noise
-    "seed_efficacy": "hairpins 3",
-    "precision": "batches hairpins",  # of a hairpin's knockdown, with its line's deviations integrated out
-    "noise": "hairpins 2",  # squared residuals over the screens' noise, and their degrees of freedom
-    "spread": "effects 4",  # (w x)^2, w, w^2, and w^2 x the variance at which w was taken
-    "signal_slope": "genes 2",  # information on a gene's mean from lines of unequal signal, and that x the estimate
-}
+# The axes of each. The checkpoint's schema also says what they mean.
+FIELDS = {name: axes for name, (axes, _) in EVIDENCE.items()}
 
 
 class Evidence:
@@ -103,8 +94,8 @@ def evidence_length(sizes: Mapping[str, int]) -> int:
 
 def split_evidence(sizes: Mapping[str, int], flat: Tensor) -> dict[str, Tensor]:
     shapes = _shapes(sizes)
-    views = flat.split([math.prod(shape) for shape in shapes.values()])
-    return {name: view.view(shape) for (name, shape), view in zip(shapes.items(), views, strict=True)}
+    views = flat.split([math.prod(shape) for shape in shapes.values()], dim=-1)
+    return {name: view.unflatten(-1, shape) for (name, shape), view in zip(shapes.items(), views, strict=True)}
 
 
 def _shapes(sizes: Mapping[str, int]) -> dict[str, list[int]]:

@@ -30,6 +30,7 @@ from torchdemeter.stats.terms import Terms
 
 LEAST_EPOCHS = 5  # the priors go on improving for a while after the effects seem still
 MOST_MINIBATCHES = 32
+RELEARNING_ROUNDS = 4  # as many as a new fit has had after its first epoch
 GIVEN_ITERATIONS = 30  # of conjugate gradients, for lines that are visited once
 Figures = dict[str, Any]
 
@@ -181,6 +182,13 @@ class Training(Terms):
         svi = SVI(partial(lines_model, self.model), self.guide, optimiser, self.elbo(scored=scored))
         with isolated(), pyro.get_param_store().scope():
             return svi.step(self.blocks(self.minibatches[index]), self.held[index])
+
+    def relearn(self) -> None:
+        """Fit anew, to the evidence that is held, the priors that a checkpoint of format 1 lacks."""
+        epoch = self.progress.step // len(self.minibatches)
+        self.method.pace(max(epoch - 1, 0))
+        for _ in range(RELEARNING_ROUNDS if epoch and self.model.preset.learned else 0):
+            self._update()
 
     def step_own_parameters(self) -> None:
         if self.own:
