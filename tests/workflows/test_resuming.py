@@ -108,4 +108,6 @@ def test_a_checkpoint_of_format_1_resumes(tmp_path):
     epochs = []
     run = td.fit(STORED / "checkpoint_v1_screens.h5", out=tmp_path, callback=epochs.append)
     assert epochs[0].epoch == 2
-    pd.testing.assert_frame_equal(run.gene_effect, td.fit(STORED / "checkpoint_v1_screens.h5").gene_effect, atol=0.05)
+    fresh = td.fit(STORED / "checkpoint_v1_screens.h5")  # its first epoch is under today's priors, so the two differ
+    assert run.gene_effect.isna().equals(fresh.gene_effect.isna())
+    assert ((run.gene_effect - fresh.gene_effect).abs() / fresh.gene_effect_sd).max(axis=None) < 1

@@ -62,6 +62,7 @@ STATE = {
         # The default.
         "further_variance": ("further", "The posterior variance of further_mean."),
         "zero": ("zero_fields", "Where zero was put, and why. NaN until that is settled."),
+        "means_loss": ("", "What the hairpins' means add to the loss."),
         "reference_precision": ("hairpins", "Of the hairpin's mean, from a reference."),
         "hairpin_offset_prior_variance": ("", "The learned prior variance of hairpin_offset."),
         "spread_likelihood": ("genes spreads", "Of each spread on a grid."),

@@ -54,7 +54,12 @@ class Settings:
                 raise InputError(f'{name} applies only to the preset "paper". Choose that preset, or leave it out.')
 
 
-Switch = Literal["outlying-values"]
+# The parts of the default that can be switched off, to measure what each is worth.
+Switch = Literal[
+    "gene-spreads", "seed-spreads", "efficacies", "hairpin-noise", "outlying-values", "outlying-hairpins", "sequences",
+    "rare-dependencies", "signal-slopes", "lone-hairpins", "small-library-signal", "efficacy-uncertainty",
+    "failed-screens",
+]  # fmt: skip
 Mixture = tuple[tuple[float, ...], tuple[float, ...], tuple[float, ...]]  # weights, means and SDs
 
 

@@ -33,9 +33,12 @@ class Classes:
 class EfficacyPrior(Terms):
     shares: Tensor
 
-    def __init__(self, device: torch.device) -> None:
+    def __init__(self, device: torch.device, *, alike: bool = False) -> None:
+        """If reagents are taken to be `alike`, all classes are one narrow peak."""
         super().__init__({}, device)
         self.means, sds, self.even = torch.tensor([CLASS_MEANS, CLASS_SDS, EVEN_SHARES], device=device)[..., None]
+        if alike:
+            self.means, sds = torch.full_like(sds, MEAN_EFFICACY), torch.full_like(sds, LEAST)
         self.variances = sds**2
         self.declare("shares", f"{len(CLASS_MEANS)} 1", self.even)
 

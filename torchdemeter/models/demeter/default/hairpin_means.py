@@ -1,5 +1,7 @@
 """Each hairpin's total mean over the lines, fitted freely, beside its offset in each batch."""
 
+import math
+
 from torch import Tensor
 
 from torchdemeter.models.demeter.inference.census import Census
@@ -38,3 +40,11 @@ class HairpinMeans:
         return ((self.batch_offset.square() * self.compared).sum() + PRIOR_OFFSETS * BATCH_VARIANCE) / (
             degrees.sum() + PRIOR_OFFSETS
         )
+
+    def log_volume(self) -> Tensor:
+        """What integrating out the means and offsets adds to the loss, besides the density of the means."""
+        offsets, precision = self.offsets, self.batch_precision
+        of_batches = (self.batch_offset**2 * precision - (offsets.batch_variance * precision).log()).where(
+            self.several, 0
+        )
+        return (of_batches.sum() - (2 * math.pi * offsets.variance).log().sum()) / 2

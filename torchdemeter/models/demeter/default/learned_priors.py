@@ -23,11 +23,11 @@ from torchdemeter.models.demeter.inference.census import Census
 from torchdemeter.models.demeter.inference.evidence import Evidence, deviation_scores
 from torchdemeter.models.demeter.inference.offsets import HairpinOffsets
 from torchdemeter.models.demeter.inference.ranks import Ranks
-from torchdemeter.models.demeter.inference.solver import Solution, marginals
+from torchdemeter.models.demeter.inference.solver import Marginals, Solution, marginals
 from torchdemeter.models.demeter.module import Demeter2
+from torchdemeter.models.genes.chance import LIGHT_TAILED, Chance
 from torchdemeter.models.genes.efficacy import (
     LEAST,
-    MEAN_EFFICACY,
     EfficacyPrior,
     conventional_factor,
     saturated,
@@ -38,7 +38,6 @@ from torchdemeter.stats.mixtures import likelihood
 from torchdemeter.stats.terms import Terms
 from torchdemeter.stats.variances import shrink_variances, spread_log_likelihood
 
-GENE_SPREAD, SEED_SPREAD = 0.2, 0.4  # before any data
 # The share of a whole step that an epoch takes. Efficacies, spreads and noise explain the same variation, so whole
 # steps in all would overshoot; and a hairpin's two seeds, if they have no other hairpin, each claim all of it.
 STEP, SEED_STEP, LEVEL_STEP = 0.6, 0.3, 0.7
@@ -53,6 +52,7 @@ ENOUGH_LINES = 8  # to fit a hairpin's mean freely
 class LearnedPriors(Terms):
     batch_variance: Tensor
     known_precision: Tensor
+    means_loss: Tensor
     by_spread: Tensor
     by_slope: Tensor
     zero: Tensor
@@ -78,13 +78,21 @@ class LearnedPriors(Terms):
         self.earlier_lines: Tensor | None = None  # how many a reference has
         self.known = torch.zeros_like(module.in_batch[0])  # hairpins whose efficacies stay as they are
         self.screens = LearnedScreens(module)
-        self.shapes, self.seed_classes = ShapePrior(device, outliers=False), EfficacyPrior(device)
+        preset = module.preset
+        self.shapes = ShapePrior(device, outliers=False, one_spread=not preset.has("gene-spreads"))
+        self.seed_classes = EfficacyPrior(device, alike=not preset.has("efficacies"))
         # A screen's offset is known only from the hairpins that it shares with others, so each batch has its own zero.
         largest = (module.in_batch * module.in_batch.sum(1, keepdim=True)).argmax(0).unique(return_inverse=True)[1]
-        self.genes = GeneModel(module.gene_incidence.indices(), len(library.genes), library_strands(library), largest)
+        strands = library_strands(library) if preset.has("sequences") else None
+        self.genes = GeneModel(module.gene_incidence.indices(), len(library.genes), strands, largest)
+        if not preset.has("efficacies"):
+            self.genes.efficacies = EfficacyPrior(device, alike=True)
+        if not preset.has("outlying-hairpins"):
+            self.genes.chance = Chance(device, LIGHT_TAILED)
         self.negative = torch.as_tensor(_negative_hairpins(library, controls), device=device)
         self.zero_choice, self.sevenmers = zero, torch.as_tensor(library.seed_codes, device=device)
         self.declare("zero", "5", torch.nan)  # as `Zero.numbers` gives it, once it is settled
+        self.declare("means_loss", "")
         self.declare("known_precision", "hairpins")  # of a hairpin's mean, from a reference
         self.declare("batch_variance", "", BATCH_VARIANCE)
         self.declare("by_spread", f"genes {len(self.shapes.spreads)}", 1.0)  # likelihoods
@@ -94,10 +102,6 @@ class LearnedPriors(Terms):
         self.declare("support", "2 hairpins")  # as `stray_chance` takes it
         self.declare("off_target_variance", "hairpins")
         self.declare("hairpin_offset_variance", "batches hairpins")
-        module.gene_spread.fill_(GENE_SPREAD)
-        module.seed_spread.fill_(SEED_SPREAD)
-        module.gene_efficacy.data.fill_(MEAN_EFFICACY)
-        module.seed_efficacy.data.fill_(MEAN_EFFICACY)
 
     @property
     def learning(self) -> bool:
@@ -123,7 +127,7 @@ class LearnedPriors(Terms):
                 0, part.hairpins, weight @ module.screen_scale[part.batch, block.lines] ** 2
             )
 
-    def observe(self, block: Block, solution: Solution, residuals: Sequence[Tensor], evidence: Evidence) -> None:
+    def observe(self, block: Block, solution: Solution, residuals: Sequence[Tensor], evidence: Evidence) -> Marginals:
         module, genes = self.module, self.module.sizes["genes"]
         seen = marginals(module, block, solution)
         scores = [
@@ -138,6 +142,7 @@ class LearnedPriors(Terms):
         self.screens.refit_noise(module, block, solution, seen, residuals, by_hairpin, evidence)
         self.screens.refit_scales(module, block, solution.noise_weights)
         self.screens.refit_signal(module, block.lines, weight[:genes], score[:genes], evidence)
+        return seen
 
     def update(self, evidence: Evidence, rounds: int = 1) -> None:
         self.screens.pool(self.module, self.census, self.ranks, self.earlier_lines)
@@ -153,7 +158,7 @@ class LearnedPriors(Terms):
     def seed_effects(self) -> tuple[Tensor, Tensor]:
         """The mean and variance of each seed's effect."""
         seeds = self.genes.seeds
-        return seeds.seed_effects(self.sevenmers) if seeds else (self.sevenmers.float(), self.sevenmers.float())
+        return seeds.seed_effects(self.sevenmers) if seeds else (0.0 * self.sevenmers, 0.0 * self.sevenmers)
 
     def found_zero(self) -> Zero | None:
         return None if self.zero[0].isnan() else Zero.of_numbers(self.zero.tolist())
@@ -165,15 +170,17 @@ class LearnedPriors(Terms):
         free = 1 - 1 / self.census.effect_lines.clamp_min(1)  # the mean takes one line's worth
         sums = torch.stack([squares * free.sign(), weights * free, information * free, at])
         self.by_spread = likelihood(spread_log_likelihood(sums[:, :genes], prior.spreads**2))
-        slope_information, moment = (evidence.signal_slope * SLOPE_WEIGHT * free[:genes, None].sign()).T[..., None]
+        weight = SLOPE_WEIGHT * module.preset.has("signal-slopes") * free[:genes, None].sign()
+        slope_information, moment = (evidence.signal_slope * weight).T[..., None]
         blur = self.genes.effects.cells**2 / 4  # many lines can pin a level more finely than the grid does
         kept = 1 / (1 + slope_information * blur)
         gain = prior.levels * (2 * moment - slope_information * prior.levels) + blur * moment**2
         self.by_slope = (kept * gain + kept.log()) / 2
         squares, weights, information, at = sums[:, genes : genes + module.sizes["seeds"]]
         estimate = at + (squares - weights) / information.clamp_min(1e-12)
-        variance = shrink_variances(estimate, information / 2, SEED_SPREAD**2)
-        module.seed_spread.lerp_(variance.sqrt(), self.seed_step)
+        variance = shrink_variances(estimate, information / 2, module.preset.starts["seed_spread"] ** 2)
+        if module.preset.has("seed-spreads"):
+            module.seed_spread.lerp_(variance.sqrt(), self.seed_step)
 
     def _efficacy_likelihood(self, sums: Tensor) -> Tensor:
         """[2, hairpins]: what the differences between lines say of each efficacy: a precision, and that x the mean."""
@@ -205,6 +212,7 @@ class LearnedPriors(Terms):
         if self.epoch >= ZERO_EPOCH and not self.found_zero():
             self._settle_zero(data)
         fit = genes.update(data)
+        self.means_loss = means.log_volume() - genes.log_evidence(data)
         self._set_effects(fit.efficacy, data.seed_efficacy + seed_classes.variance() * genes.seed_effect * fit.score)
         if self.learning:
             self.seed_classes.learn(seed_classes.shares, saturated(of_seeds[0]))
@@ -259,7 +267,8 @@ class LearnedPriors(Terms):
     def _fit_noise(self, evidence: Evidence) -> None:
         module = self.module
         factor = shrink_noise(evidence.noise[:, 0], evidence.noise[:, 1], module.hairpin_noise)
-        module.hairpin_noise.lerp_(factor / factor.mean(), self.step)
+        if module.preset.has("hairpin-noise"):
+            module.hairpin_noise.lerp_(factor / factor.mean(), self.step)
         weighted = module.weighted(module.design())
         shared = module.effect_spreads() ** 2 * (weighted.transposed() @ torch.ones_like(factor))
         self.screens.shared_variance = weighted @ shared

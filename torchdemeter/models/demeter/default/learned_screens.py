@@ -108,7 +108,8 @@ class LearnedScreens(Terms):
         information, echo = torch.stack([mean**2, self.level_variance]) @ weight / signal**2
         echo *= self.signal_uncertainty[lines] > 0  # of the line's own noise in the means, once they have heard it
         genes = (mean**2 @ weight) ** 2 / (mean**4 @ weight.square()).clamp_min(1e-20)
-        prior = echo + (1 + (SIGNAL_GENES / genes.clamp_min(0.1)) ** 2) / SIGNAL_VARIANCE
+        few = SIGNAL_GENES * module.preset.has("small-library-signal")
+        prior = echo + (1 + (few / genes.clamp_min(0.1)) ** 2) / SIGNAL_VARIANCE
         step = (mean @ score / signal + prior * (1 - signal)) / (information + prior)
         module.screen_signal[lines] = new = (signal + step.clamp(-signal / 2, signal)).clamp_min(SLOPE_FLOOR)
         self.signal_uncertainty[lines] = variance = 1 / (information + prior)

@@ -12,6 +12,7 @@ from torchdemeter.stats.terms import Terms
 
 SPREADS = [0.025 * 1.5**step for step in range(11)]
 SPREAD_RULES = [(base, rise) for base in (0.03, 0.06, 0.1, 0.17, 0.3, 0.6) for rise in (0.0, 0.12, 0.25, 0.45)]
+ONE_SPREAD = (0.2, 0.0)  # the rule for all genes, when their spreads are not learned
 SPREAD_SCATTER = 0.3  # SD of the log spread about its rule
 # A kind of outlier: the share of lines that have one, and its depth. The first kind has none.
 OUTLIERS = [(0.0, 0.0)] + [
@@ -31,12 +32,13 @@ class ShapePrior(Terms):
     rule_weights: Tensor
     outlier_weights: Tensor
 
-    def __init__(self, device: torch.device, *, outliers: bool) -> None:
+    def __init__(self, device: torch.device, *, outliers: bool, one_spread: bool = False) -> None:
         super().__init__({}, device)
         self.levels, self.spreads, rules, kinds = (
             torch.tensor(values, device=device)
             for values in (LEVELS, SPREADS, SPREAD_RULES, OUTLIERS if outliers else OUTLIERS[:1])
         )
+        rules = rules.new_tensor([ONE_SPREAD]) if one_spread else rules
         self.share, self.depth = kinds.T
         centre = (rules[:, :1] + rules[:, 1:] * self.levels.abs()).clamp_max(SPREADS[-1])
         self.rule_basis = normalised((-0.5 * ((self.spreads / centre[..., None]).log() / SPREAD_SCATTER) ** 2).exp())

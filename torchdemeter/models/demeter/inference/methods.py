@@ -7,13 +7,14 @@ import torch
 from pyro import poutine
 from torch import Tensor
 
+from torchdemeter.models.demeter.default.declared_priors import as_mixtures
 from torchdemeter.models.demeter.default.failed_screens import failed_screens
 from torchdemeter.models.demeter.default.learned_priors import LearnedPriors
 from torchdemeter.models.demeter.inference.blocks import Block
 from torchdemeter.models.demeter.inference.evidence import Evidence
 from torchdemeter.models.demeter.inference.further import refit_further
 from torchdemeter.models.demeter.inference.guide import isolated
-from torchdemeter.models.demeter.inference.solver import Solution, marginals
+from torchdemeter.models.demeter.inference.solver import Marginals, Solution, marginals
 from torchdemeter.models.demeter.inference.starting import start_screens
 from torchdemeter.models.demeter.model import shared_model
 from torchdemeter.models.demeter.module import TERMS
@@ -22,6 +23,7 @@ from torchdemeter.models.demeter.paper.fixed_priors import FixedPriors
 from torchdemeter.models.demeter.posterior.gene_posterior import GaussianGenes, LineEffects, MixtureGenes
 from torchdemeter.models.genes.zero import Zero
 from torchdemeter.stats.distributions import elementwise
+from torchdemeter.stats.sparse import column_sums
 
 if TYPE_CHECKING:
     from torchdemeter.models.demeter.inference.training import Figures, Training
@@ -36,6 +38,7 @@ class Method:
 
     def __init__(self, training: "Training") -> None:
         self.training, self.module, self.census = training, training.guide.module, training.census
+        self.module.start(training.model.preset, 1.0)
 
     def start(self, slope: Tensor, variance: Tensor) -> str:
         """Set the first values, given each screen's regression on its batch's hairpin means. Return the next stage."""
@@ -47,18 +50,27 @@ class Method:
     def pace(self, epoch: int) -> None:
         """Called before each step of SVI. Epochs count from 0."""
 
-    def observe(self, block: Block, solution: Solution, residuals: Sequence[Tensor], evidence: Evidence) -> None:
+    def observe(
+        self, block: Block, solution: Solution, residuals: Sequence[Tensor], evidence: Evidence
+    ) -> Marginals | None:
         raise NotImplementedError
 
     def update(self, evidence: Evidence) -> None:
         raise NotImplementedError
 
-    def log_precision(self, block: Block, solution: Solution) -> Tensor:
-        return (solution.curvature + solution.prior_precision(self.module)).log_().sum(0)
+    def log_precision(self, block: Block, solution: Solution, seen: Marginals | None) -> Tensor:
+        """Each mean is fitted to the same lines, and takes one line's worth, as in restricted maximum likelihood."""
+        lines = self.census.effect_lines, self.census.hairpin_lines[block.design.hairpins]
+        seen = seen or marginals(self.module, block, solution)
+        return seen.log_precision(self.module, solution, *(1 - 1 / count.clamp_min(1) for count in lines))
 
     def shared_loss(self) -> float:
         """What the shared terms add to the negative ELBO."""
         return 0.0
+
+    def learned_priors(self) -> dict[str, Tensor]:
+        """As `Demeter2.set_priors` takes them."""
+        return {}
 
     def watched(self) -> Tensor:
         """What the stopping rule looks at. Efficacies and effects trade a common factor, which changes no result."""
@@ -108,9 +120,9 @@ class Learned(Method):
             training.controls,
             training.settings.zero,
         )
-        training.blocks.left_out = failed_screens(training.screens)
-        self.mixture = MixtureGenes(self.module.in_batch.device, self.module.sizes["genes"])
-        self.module.further_spread.fill_(self.module.preset.starts["further_spread"])
+        if self.module.preset.has("failed-screens"):
+            training.blocks.left_out = failed_screens(training.screens)
+        self.mixture = MixtureGenes(self.module)
         self.priors.declare("further_variance", "further")
 
     def start(self, slope: Tensor, variance: Tensor) -> str:
@@ -133,8 +145,14 @@ class Learned(Method):
     def pace(self, epoch: int) -> None:
         self.priors.set_pace(epoch + 1, len(self.training.minibatches) if epoch else 1)
 
-    def observe(self, block: Block, solution: Solution, residuals: Sequence[Tensor], evidence: Evidence) -> None:
-        self.priors.observe(block, solution, residuals, evidence)
+    def observe(self, block: Block, solution: Solution, residuals: Sequence[Tensor], evidence: Evidence) -> Marginals:
+        return self.priors.observe(block, solution, residuals, evidence)
+
+    def shared_loss(self) -> float:
+        return float(self.priors.means_loss)
+
+    def learned_priors(self) -> dict[str, Tensor]:
+        return as_mixtures(self.priors)
 
     def update(self, evidence: Evidence) -> None:
         self.priors.update(evidence)
@@ -165,7 +183,6 @@ class Fixed(Method):
 
     def __init__(self, training: "Training") -> None:
         super().__init__(training)
-        self.module.start(training.model.preset, 1.0)
         sites = self._sites()
         precisions = {
             name: float(elementwise(site["fn"]).scale.flatten()[0]) ** -2
@@ -209,6 +226,9 @@ class Fixed(Method):
 
     def update(self, evidence: Evidence) -> None:
         self.priors.update(evidence)
+
+    def log_precision(self, block: Block, solution: Solution, seen: Marginals | None) -> Tensor:
+        return column_sums((solution.curvature + solution.prior_precision(self.module)).log_())
 
     def shared_loss(self) -> float:
         """The Gaussian terms' log density, and what their variances cost."""

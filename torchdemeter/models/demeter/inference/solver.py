@@ -9,6 +9,7 @@ from torch import Tensor
 from torchdemeter.models.demeter.inference.blocks import Block
 from torchdemeter.models.demeter.module import Demeter2
 from torchdemeter.stats.ridge import refine_ridge
+from torchdemeter.stats.sparse import column_sums
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +44,17 @@ class Marginals:
     precision: Tensor  # [hairpins, lines]: of a hairpin's knockdown, predicted from the other hairpins
     gene_leverage: Tensor  # [hairpins, lines]: the share of a hairpin's noise that its genes absorb
     seed_leverage: Tensor
+
+    def log_precision(self, module: Demeter2, solution: Solution, by_effect: Tensor, by_hairpin: Tensor) -> Tensor:
+        """[lines]: the log determinant of the deviations' joint precision, by the Bethe approximation.
+
+        What the data add to the prior's counts with a weight for each effect, and for each of the block's hairpins.
+        """
+        overlap = (self.seed_leverage * -0.5).add_(1).clamp_min_(0.1).square_()  # a hairpin has two seeds
+        overlap.addcmul_(overlap, self.gene_leverage, value=-1).mul_(solution.weight).div_(self.precision)
+        prior = solution.prior_precision(module)
+        gain = by_effect @ (self.information / prior).add_(1).log_() + by_hairpin @ overlap.nan_to_num_(1.0).log_()
+        return gain.double() + column_sums(prior.log())
 
 
 @torch.no_grad()

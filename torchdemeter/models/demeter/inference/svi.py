@@ -19,19 +19,21 @@ from torchdemeter.models.demeter.inference.evidence import Evidence
 from torchdemeter.models.demeter.inference.guide import LineGuide, Visit
 from torchdemeter.models.demeter.inference.own_parameters import OwnParameters
 from torchdemeter.models.demeter.inference.ranks import Ranks
-from torchdemeter.models.demeter.inference.solver import Solution
+from torchdemeter.models.demeter.inference.solver import Marginals, Solution
 
 
 class SharedTerms(Protocol):
     """How a preset fits the terms that all lines share."""
 
-    def observe(self, block: Block, solution: Solution, residuals: Sequence[Tensor], evidence: Evidence) -> None:
-        """Add a block's sums to `evidence`, and refit the terms of its own screens."""
+    def observe(
+        self, block: Block, solution: Solution, residuals: Sequence[Tensor], evidence: Evidence
+    ) -> Marginals | None:
+        """Add a block's sums to `evidence`, and refit the terms of its own screens. Return any marginals it took."""
 
     def update(self, evidence: Evidence) -> None:
         """Set the module's shared terms to their posterior, given the evidence of all lines."""
 
-    def log_precision(self, block: Block, solution: Solution) -> Tensor:
+    def log_precision(self, block: Block, solution: Solution, seen: Marginals | None) -> Tensor:
         """[lines]: the log determinant of the guide's precision of each line's deviations."""
 
 
@@ -62,11 +64,11 @@ class AnalyticELBO(ELBO):
         for block in blocks:
             visit = guide.visit(block)
             guide.store(block, visit.solution)
-            if self.scored:
-                loss += self.block_loss(guide, visit)
             if self.own:
                 self.own.observe(guide, block, visit.solution, sums)
-            self.shared.observe(visit.block, visit.solution, guide.residuals(visit), evidence)
+            seen = self.shared.observe(visit.block, visit.solution, guide.residuals(visit), evidence)
+            if self.scored:
+                loss += self.block_loss(guide, visit, seen)
         if self.own:
             self.own.add_sums(sums)
         pyro.get_param_store().clear()
@@ -74,9 +76,9 @@ class AnalyticELBO(ELBO):
         natural.grad = natural - self.ranks.total(evidence.flat)
         return self.ranks.total(loss)
 
-    def block_loss(self, guide: LineGuide, visit: Visit) -> Tensor:
+    def block_loss(self, guide: LineGuide, visit: Visit, seen: Marginals | None = None) -> Tensor:
         """Under the Gaussian stand-in, the guide's variance costs the log joint just what it adds to the entropy."""
-        volume = self.shared.log_precision(visit.block, visit.solution).double()
+        volume = self.shared.log_precision(visit.block, visit.solution, seen)
         volume -= len(visit.solution.deviations) * math.log(2 * math.pi)
         return (volume / 2 - guide.log_joint(visit)).sum()
 

@@ -206,15 +206,13 @@ class Training(Terms):
         epoch, index = divmod(progress.step, len(self.minibatches))
         last = index == len(self.minibatches) - 1
         self.method.pace(epoch - progress.waited)
-        if index == 0:
-            progress.epoch_loss = self.method.shared_loss()
         progress.epoch_loss += self.svi_step(index, update=epoch > 0 or last)
         progress.step += 1
         if not last:
             return None
         watched = self.method.watched()
         change = float((watched - self.watched).norm() / watched.norm())
-        figures = progress.end_epoch(progress.epoch_loss, change)
+        figures = progress.end_epoch(progress.epoch_loss + self.method.shared_loss(), change)
         self.watched, progress.epoch_loss = watched, 0.0
         progress.converged = change < (self.settings.tolerance or self.model.preset.tolerance) and self.own_settled()
         if (

@@ -26,6 +26,7 @@ class Estimates:
         self._of_controls: list[Tensor] = []  # the fields of their `LineEffects`, for all of this rank's lines
         self._usual_prior = True
         training.publish()
+        training.model.set_priors(self.method.learned_priors(), self.unit)
         sd = training.census.screen_sd / self.unit if training.earlier else 1.0  # the units may not be the reference's
         strength = (self.module.screen_scale / sd).where(training.census.screened > 0, 0.0)
         self.failed = self.module.screen_signal * strength.amax(0) < NO_SIGNAL  # [lines]

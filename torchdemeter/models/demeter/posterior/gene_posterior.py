@@ -8,6 +8,7 @@ from torch import Tensor
 
 from torchdemeter.models.demeter.default.learned_priors import LearnedPriors
 from torchdemeter.models.demeter.default.shape_prior import SPREAD_SCATTER, ShapePrior
+from torchdemeter.models.demeter.module import Demeter2
 from torchdemeter.models.demeter.posterior.rare_dependencies import DeviationTables
 from torchdemeter.models.demeter.posterior.strays import STRAY_ODDS, stray_chance
 from torchdemeter.stats.mixtures import likelihood
@@ -84,9 +85,10 @@ class MixtureGenes(Terms):
     shape_evidence: Tensor
     earlier_shape_evidence: Tensor
 
-    def __init__(self, device: torch.device, genes: int) -> None:
-        super().__init__({"genes": genes}, device)
-        self.prior = ShapePrior(device, outliers=True)
+    def __init__(self, module: Demeter2) -> None:
+        device, has = module.in_batch.device, module.preset.has
+        super().__init__(module.sizes, device)
+        self.prior = ShapePrior(device, outliers=has("rare-dependencies"), one_spread=not has("gene-spreads"))
         self.tables = DeviationTables(self.prior)
         self.declare("stray_odds", "", STRAY_ODDS)
         for name in ("shape_evidence", "earlier_shape_evidence"):  # the second is a reference's
@@ -122,7 +124,7 @@ class MixtureGenes(Terms):
             module.gene_efficacy[:, None] ** 2 * torch.stack([pinned, pinned**0], 1)
         )
         held, total = by_gene[genes].T
-        self.scale_variance = 1 / (held / variance + 1 / LOOSE_SCALE_VARIANCE)
+        self.scale_variance = module.preset.has("efficacy-uncertainty") / (held / variance + 1 / LOOSE_SCALE_VARIANCE)
         self.pinned = held / total.clamp_min(1e-12)  # for the rest, the level's own variance already counts efficacy
         self.variance = (self.chance * (self.variances + (self.means - self.mean) ** 2)).sum(0)
         self.variance += self.scale_variance * (self.pinned * self.mean) ** 2
@@ -133,6 +135,7 @@ class MixtureGenes(Terms):
         if priors.learning:
             self.stray_odds.fill_(STRAY_ODDS)
         self.stray = stray_chance(module, priors.support, self.stray_odds, learn=priors.learning)
+        self.stray *= module.preset.has("lone-hairpins")
         self.typical = self.mean.median(), (self.variance + module.gene_spread**2).median()
         self.chance *= 1 - self.stray
         gap = self.typical[0] - self.mean
