@@ -49,14 +49,17 @@ def null(seeds: list[int]) -> pd.DataFrame:
                     for added in (0, hits)
                 )
                 p, called = empty.p_value.dropna(), full.gene[full.fdr <= FDR]
-                effect, sd = (full.set_index("gene")[name].reindex(depth.index).dropna() for name in ("effect", "sd"))
+                effect, sd = (
+                    full.set_index("gene")[name].reindex(depth.index).dropna()
+                    for name in ("unshrunk_effect", "unshrunk_se")
+                )
                 rows.append({
                     "off_target": name, "consistency": consistency, "ks_distance": stats.kstest(p, "uniform").statistic,
                     "p<0.05": (p < 0.05).mean(), "p<0.001": (p < 0.001).mean(), "null_calls": (empty.fdr <= FDR).sum(),
                     "calls": len(called), "false": (~called.isin(depth.index)).mean(),
                     "covered": ((effect - depth[effect.index]).abs() < 1.96 * sd).mean(),
                 })  # fmt: skip
-    return pd.DataFrame(rows).groupby(["off_target", "consistency"]).agg(["mean", "max"])
+    return pd.DataFrame(rows).groupby(["off_target", "consistency"]).mean()
 
 
 def found(score: pd.Series, hit: pd.Series) -> float:

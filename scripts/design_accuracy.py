@@ -1,7 +1,7 @@
 """The figures on designs, pools and real screens in docs/screenbeam.md.
 
 python -m scripts.design_accuracy simulated --seeds 11 12 13 [--data DATA]
-python -m scripts.design_accuracy thp1|pools|small_libraries|zuber DATA
+python -m scripts.design_accuracy thp1|pools|small_libraries|bottlenecks|zuber DATA
 
 The first two compare with limma's camera, and need `Rscript` with limma. DATA holds the real screens.
 """
@@ -9,6 +9,7 @@ The first two compare with limma's camera, and need `Rscript` with limma. DATA h
 import argparse
 import subprocess
 import tempfile
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -139,6 +140,20 @@ def small_libraries(data: Path, seed: int = 11, draws: int = 6) -> pd.Series:
     return pd.Series({"false": (~hit[called]).mean(), "found": called[hit].mean()})
 
 
+def bottlenecks(data: Path) -> pd.DataFrame:
+    """Evers' screens with a share of each final sample's hairpins lost at random, over three draws."""
+    rng, rows = np.random.default_rng(11), []
+    for line, lost, _ in product(("RT112", "UMUC3"), (0, 0.5, 0.7, 0.9), range(3)):
+        table = pd.read_csv(data / f"evers2016/{line}.csv")
+        table[["A1", "A2", "A3"]] *= rng.random((len(table), 3)) >= lost
+        genes = td.contrast(table, case="A1,A2,A3", control="B1,B2,B3").genes.set_index("gene").sort_index()
+        essential, called = table.groupby("gene")["class"].first() == "decreasing", genes.fdr <= FDR
+        auc = (genes.z[~essential].to_numpy()[:, None] > genes.z[essential].to_numpy()).mean()
+        right = called & essential & (genes.effect < 0)
+        rows.append({"line": line, "lost": lost, "auc": auc, "right": right.sum(), "wrong": (called & ~right).sum()})
+    return pd.DataFrame(rows).groupby(["line", "lost"]).mean()
+
+
 def zuber(data: Path) -> pd.DataFrame:
     sides = {"case": "Reads_A_T14,Reads_B_T14", "control": "Reads_A_T0,Reads_B_T0"}
     result = td.contrast(data / "zuber2011.txt", **sides, paired=True)
@@ -152,7 +167,7 @@ def main() -> None:
     simulation = studies.add_parser("simulated")
     simulation.add_argument("--seeds", type=int, nargs="+", default=[11, 12, 13])
     simulation.add_argument("--data", type=Path)
-    for name in ("thp1", "pools", "small_libraries", "zuber"):
+    for name in ("thp1", "pools", "small_libraries", "bottlenecks", "zuber"):
         studies.add_parser(name).add_argument("data", type=Path)
     options = vars(parser.parse_args())
     print(globals()[options.pop("study")](**options).round(3).to_string())

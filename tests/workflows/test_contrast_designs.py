@@ -38,9 +38,13 @@ def test_a_batch_is_not_taken_for_the_drug():
     assert checks(run("contrast-batch-confounded", design="~ condition", test="condition"))["formula"] == "caution"
 
 
-def test_sides_in_separate_batches_are_never_called_good():
+@pytest.mark.parametrize("options", [{}, {"design": "~ condition", "test": "condition"}])
+def test_sides_in_separate_batches_are_never_called_good(options):
     sheet = pd.DataFrame({"sample": ["s0", "s1", "s5", "s6"], "condition": ["drug", "drug", "DMSO", "DMSO"]})
-    assert checks(run("contrast-batch-confounded", samples=sheet.assign(batch=list("AABB"))))["batches"] == "caution"
+    assert (
+        checks(run("contrast-batch-confounded", samples=sheet.assign(batch=list("AABB")), **options))["batches"]
+        == "caution"
+    )
 
 
 def test_named_controls_are_flagged_and_are_no_hit():

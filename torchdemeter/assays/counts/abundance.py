@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from torchdemeter.assays.counts.references import BatchDesign, by_references
-from torchdemeter.assays.samples import Sample
+from torchdemeter.assays.sample_groups import Sample
 from torchdemeter.io.records import Record
 
 PRIOR_COUNT = 10.0

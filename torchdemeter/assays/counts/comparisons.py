@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from torchdemeter.assays.counts.designs import MAX_SAMPLES, ROLES, ContrastDesign, coded
-from torchdemeter.assays.samples import Sample, SampleSheet, grouped, most_alike
+from torchdemeter.assays.sample_groups import Sample, grouped, most_alike
+from torchdemeter.assays.samples import SampleSheet
 from torchdemeter.errors import InputError
 from torchdemeter.io.records import some
 from torchdemeter.stats.linear import indicators
@@ -61,7 +62,7 @@ class Comparison:
                 if len(set(roles[adjusted.blocks == batch])) == 1
             ]
             return adjusted.noting(adjusted_for=["batch"], unmatched=alone)
-        return design.noting(confounded_with=["batch"]) if len(set(batches) - {""}) > 1 else design
+        return design.noting_confounding(batches)
 
 
 def named_comparison(case: Sequence[str], control: Sequence[str], paired: bool | None) -> Comparison:

@@ -37,6 +37,11 @@ class ContrastDesign:
     def noting(self, **about: Any) -> "ContrastDesign":
         return replace(self, about=self.about | about)
 
+    def noting_confounding(self, batches: list[str]) -> "ContrastDesign":
+        """For `batches` [samples] that cannot be adjusted for. A side with no batch, as a plasmid has, serves all."""
+        labelled = set(self.roles[np.array(batches) != ""])
+        return self.noting(confounded_with=["batch"]) if {"case", "control"} <= labelled else self
+
     def record(self) -> dict[str, Any]:
         names = np.array(self.samples, object)
         return {role: names[self.roles == role].tolist() for role in ROLES} | self.about

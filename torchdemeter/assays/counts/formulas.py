@@ -13,7 +13,8 @@ import pandas as pd
 
 from torchdemeter.assays.counts.comparisons import MAX_COMPARISONS
 from torchdemeter.assays.counts.designs import MAX_SAMPLES, ContrastDesign, coded
-from torchdemeter.assays.samples import SAMPLE_SHEET, Sample, SampleSheet
+from torchdemeter.assays.sample_groups import Sample
+from torchdemeter.assays.samples import SAMPLE_SHEET, SampleSheet
 from torchdemeter.errors import InputError
 from torchdemeter.io.headers import matched_columns
 from torchdemeter.io.records import Record, some
@@ -255,10 +256,12 @@ def _design(
     described = [(sample.cell_line, sample.label) for sample in sheet.samples]
     groups = coded(zip(described, *(variable.values for variable in variables), strict=True))
     design = ContrastDesign(name, tuple(sheet.named), roles, matrix, tested, groups, 0 * groups, about)
-    batches = coded(sample.batch for sample in sheet.samples)
-    if batches.any() and _explains(matrix, batches) and (blocked := design.blocked_by(batches)):
-        return blocked.noting(adjusted_for=["batch"])
-    return design
+    batches = [sample.batch for sample in sheet.samples]
+    if len(set(batches)) < 2 or any(variable.column == "batch" for variable in variables):
+        return design
+    if (blocked := design.blocked_by(coded(batches))) is None:
+        return design.noting_confounding(batches)
+    return blocked.noting(adjusted_for=["batch"]) if _explains(matrix, coded(batches)) else design
 
 
 def _explains(matrix: np.ndarray, codes: np.ndarray) -> bool:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from torchdemeter.assays.counts.abundance import median
-from torchdemeter.assays.samples import Sample
+from torchdemeter.assays.sample_groups import Sample
 from torchdemeter.io.schemas import Column, TableFormat
 
 MOST_COMPARED = 50  # of a screen's replicates, so that time grows in step with their number

@@ -19,7 +19,8 @@ from torchdemeter.assays.counts.likeness import SWAPS, Likeness
 from torchdemeter.assays.counts.replicates import SAMPLE_QUALITY, agreement, depth
 from torchdemeter.assays.counts.table import Counts
 from torchdemeter.assays.reads.summary import MAPPING_SUMMARY, beside_counts
-from torchdemeter.assays.samples import Sample, SampleSheet
+from torchdemeter.assays.sample_groups import Sample
+from torchdemeter.assays.samples import SampleSheet
 from torchdemeter.errors import InputError
 from torchdemeter.io.csv_output import table_of
 from torchdemeter.io.schemas import TableFormat

@@ -4,7 +4,8 @@ from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
 
-from torchdemeter.assays.samples import PLASMID, Sample, SampleSheet, grouped
+from torchdemeter.assays.sample_groups import PLASMID, Sample, grouped
+from torchdemeter.assays.samples import SampleSheet
 from torchdemeter.assays.screens.fold_changes import FOLD_CHANGES
 from torchdemeter.errors import InputError
 from torchdemeter.io.headers import is_reserved

@@ -10,7 +10,8 @@ from pathlib import Path
 
 from torchdemeter.assays.reads.barcodes import NO_SAMPLE
 from torchdemeter.assays.reads.fastq import MAX_BYTES
-from torchdemeter.assays.samples import Sample, SampleSheet
+from torchdemeter.assays.sample_groups import Sample
+from torchdemeter.assays.samples import SampleSheet
 from torchdemeter.errors import InputError
 from torchdemeter.io.problems import Problems
 from torchdemeter.io.streams import check_file

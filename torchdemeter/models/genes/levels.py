@@ -126,8 +126,10 @@ class Levels(Terms):
         classes, by_component = (pairs.column_totals(a) * self.share[:, None] for a in (plain[..., 0], by_component))
         by_pair = (plain[..., 1] * slope + scored[..., 2] * scatter).sum(1)
         expected, expected_variance = pairs.column_totals(knockdown(left_out)).T
+        score, mean_efficacy = averaged
         return ReagentFit(
-            *averaged,
+            score,
+            mean_efficacy,
             classes,
             by_component,
             expected,

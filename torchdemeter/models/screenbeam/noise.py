@@ -124,7 +124,7 @@ def _sample_weights(logs: np.ndarray, patterns: list[Pattern], matrix: np.ndarra
         left = LeastSquares(matrix[seen]).residuals(logs[np.ix_(rows, seen)])
         size = (left**2).mean(1, keepdims=True)
         left /= np.sqrt(np.maximum(size / (4 * size.mean() + LEAST_VARIANCE), 1))  # tames wild reagents
-        scatters.append((seen, len(rows), np.linalg.qr(left, mode="r")))  # few rows with the same sums of products
+        scatters.append((seen, len(rows), np.asarray(np.linalg.qr(left, mode="r"))))  # same sums of products
     for _ in range(SAMPLE_ROUNDS):
         squares, degrees, reagents = np.zeros((3, len(matrix)))
         for seen, count, scatter in scatters:
