@@ -1,4 +1,4 @@
-"""Draw the README's figure from a simulated screen: `python -m scripts.draw_overview`."""
+"""Draw the README's figure from a simulated screen, with matplotlib: `python -m scripts.draw_overview`."""
 
 from pathlib import Path
 

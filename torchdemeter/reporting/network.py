@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 _PARTNER = "#c9d6e3"
 _SIDE = 504  # points
-_KEY = "Blue: positive correlation. Red: negative correlation. Larger: more essential."
+_KEY = "Blue: positive correlation. Orange: negative correlation. Larger: more essential."
 
 
 class Network:
