@@ -183,3 +183,18 @@ def test_each_reagents_estimate_is_that_of_least_squares_on_its_own_values():
 def test_options_that_do_not_go_together_are_refused(options, message):
     with pytest.raises(td.InputError, match=message):
         run("timecourse-drug-arms", **options)
+
+
+def test_brd4_and_the_killing_controls_lead_the_screen_that_found_it(shared):
+    sides = {"case": "Reads_A_T14,Reads_B_T14", "control": "Reads_A_T0,Reads_B_T0"}
+    genes = td.contrast(shared / "data" / "zuber2011.txt", **sides).genes.set_index("gene")
+    assert {"Brd4", "Rpa3", "Pcna"} <= set(genes.index[:10])
+    assert genes.control.Renilla
+
+
+def test_barcoded_counts_find_the_driver_of_thp1(shared):
+    folder = shared / "data" / "thp1"
+    names = [f"Day{day}_DMSO_{replicate}" for day in (7, 14, 21) for replicate in "ABC"]
+    sheet = pd.DataFrame({"sample": ["T0", *names], "condition": ["T0", *(name[:-2] for name in names)]})
+    options = {"samples": sheet, "library": folder / "annotation.txt", "design": "~ time", "test": "time"}
+    assert {"NRAS", "RPL30", "PSMA1"} <= set(hits(td.contrast(folder / "drugs_hMetab1.txt", **options)).index)

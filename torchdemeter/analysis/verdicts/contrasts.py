@@ -120,7 +120,9 @@ def _of_near_misses(genes: pd.DataFrame, design: dict[str, Any]) -> list[Finding
         f"{design['null_sd']:.1f} log2 whatever their gene. They are the ones to retest."
     )
     advice = "Rank by z, and read unshrunk_effect for their size."
-    return faults("caution", "wide_null", text, steep.sort_values("p_value")["gene"], advice)
+    return faults(
+        "caution", "wide_null", text, steep.sort_values("unshrunk_effect", key=lambda size: -size.abs())["gene"], advice
+    )
 
 
 def _of_hits(hits: pd.DataFrame, tested: int) -> Finding:

@@ -23,7 +23,7 @@ class ReagentChanges:
     value: np.ndarray  # [reagents]; NaN where a reagent's values do not determine it
     noise: np.ndarray  # [reagents]: its variance
     sample_weights: np.ndarray  # [samples], with mean 1 among replicates
-    degrees: float  # of freedom that a typical reagent has for its noise
+    degrees: int  # of freedom that a typical reagent has for its noise
 
 
 def reagent_changes(logs: np.ndarray, design: ContrastDesign, *, weighted: bool = True) -> ReagentChanges:
@@ -55,7 +55,7 @@ def reagent_changes(logs: np.ndarray, design: ContrastDesign, *, weighted: bool 
         else:
             noise[known] = _unreplicated_noise(value[known], abundance)
     relative = weights / group_means(weights[None], design.groups)[0, design.groups]
-    return ReagentChanges(value, noise, relative, float(np.median(degrees[known].sum(1))) if known.any() else 0.0)
+    return ReagentChanges(value, noise, relative, round(np.median(degrees[known].sum(1))) if known.any() else 0)
 
 
 def group_means(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
