@@ -108,6 +108,12 @@ def test_controls_that_differ_from_a_tight_bulk_are_not_the_zero(controls, norma
     assert_right(td.plates(table, normalise=normalise), truth)
 
 
+def test_b_scores_may_be_counted_from_the_controls():
+    table, _ = viability(2, hits_on(0, 0), controls=-1)
+    result = td.plates(table, normalise="bscore", zero="controls")
+    assert result.record["settings"]["baseline"] == "negative" and result.hits.effect.median() > 5
+
+
 def test_in_a_broad_skewed_library_no_hit_has_more_cells_than_the_median_well():
     result = td.plates(Path(__file__).parents[1] / "fixtures" / "cases" / "plates-most-are-hits" / "wells.csv")
     wells = result.wells

@@ -168,7 +168,7 @@ class PlateHits(StoredTables):
         fdr, called = record["settings"]["fdr"], int((self.hits["call"] != "").sum())
         return [
             f"{called:,} of {self.hits['lfdr'].count():,} reagents are hits at a Bayesian FDR of {fdr:g}.",
-            *[f"So are {(self.genes['call'] != '').sum():,} of {len(self.genes):,} genes."] * bool(len(self.genes)),
+            *[f"{(self.genes['call'] != '').sum():,} of {len(self.genes):,} genes are hits."] * bool(len(self.genes)),
             *record["meaning"].splitlines(),
             f"Effect prior: {effect['family']}, mean {effect['mean']:.4g}, SD {effect['sd']:.4g}, "
             f"mode {effect['mode']:.4g}.",

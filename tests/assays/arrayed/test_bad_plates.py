@@ -46,6 +46,8 @@ CASES = {
     "has 5 reagents": {"table": MATRIX[:5]},
     "noise cannot be estimated": {"table": MATRIX, "design": DESIGN[:2]},
     "cannot apply": {"table": MATRIX, "map": MAP},
+    "--value cannot apply": {"table": MATRIX, "value": "raw"},
+    "no negative control wells": {"table": MATRIX, "zero": "controls"},
     "no positive control wells": {"table": LONG[LONG.role != "pos"], "baseline": "positive"},
     "no negative control well with a value on plate P1": {"table": LONG[LONG.role != "neg"], "normalise": "controls"},
     "--positive names 'PLK1'": {"positive": "PLK1"},

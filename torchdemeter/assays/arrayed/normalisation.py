@@ -51,9 +51,7 @@ def normalise(wells: pd.DataFrame, method: Method, zero: Zero, record: Record) -
         spread = MAD_TO_SD * reagents.abs().groupby(plate).median()
         spread = spread.where(spread > 1e-12)
         if spread.isna().all():
-            raise InputError(
-                "The plates have too few distinct inert readings for B-scores. Choose another --normalise."
-            )
+            raise InputError("The plates have too few distinct readings for B-scores. Choose another --normalise.")
         unit = plate.map(spread.fillna(spread.median()))
         value = value / unit
     other = value + plate.map(levels["level"] - levels["other"]) / unit
@@ -96,9 +94,10 @@ def _levels(wells: pd.DataFrame, plate: pd.Series, method: Method, zero: Zero, r
     labels = "plate " + plates["plate"] + " of sample " + plates["sample"]
     reagents, negative = (value.where(wells["role"] == role) for role in ("sample", "negative"))
     by_controls, measured = negative.groupby(plate).median(), value.groupby(plate).count() > 0
-    weighed = zero is None and method != "regression"
+    weighed = zero is None and method in ("robust", "median")
     lacking = by_controls.isna() & measured
-    if method == "controls" or zero == "controls" or (weighed and not lacking.any() and _are_hits(wells, plate)):
+    chosen = method == "controls" or (zero == "controls" and method != "bscore")  # median polish would undo it
+    if chosen or (weighed and not lacking.any() and _are_hits(wells, plate)):
         if lacking.any():
             raise InputError(
                 f"There is no negative control well with a value on {labels[lacking].iloc[0]}. "

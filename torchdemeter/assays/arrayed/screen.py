@@ -109,10 +109,12 @@ def read_screen(table: Source, design: Source | None, how: Reading, default: Met
     elif sheet is None:
         raise InputError(f"{path or 'The table'} needs a design, which says what its samples are. Give --design.")
     elif has_wells:
+        _refuse_value(how, path)
         rows = readings.read_wide(table, sheet, record, has_well="well" in found)
     elif path and (grids := read_grids(path)) and not sheet.rows["sample"].isin(grids[0].wells).all():
         rows = readings.titled_grids(path, grids, sheet, exports, record)
     else:
+        _refuse_value(how, path)
         return _read_matrix(table, sheet, how, record)
 
     name = str(path or "the table")
@@ -139,6 +141,11 @@ def read_screen(table: Source, design: Source | None, how: Reading, default: Met
     rows = rows.join(normalise(rows, method, how.zero, record))
     unit = "B-score" if method == "bscore" else "log2" if log else "the table's units"
     return Screen(name, checked, rows.assign(well=NAMES[rows["well"]]), plate_quality(rows), unit, method)
+
+
+def _refuse_value(how: Reading, path: Path | None) -> None:
+    if how.value is not None:
+        raise InputError(f"{path or 'The table'} has a column for each sample, so --value cannot apply. Leave it out.")
 
 
 def _read_matrix(source: Source, sheet: Sheet, how: Reading, record: Record) -> Screen:

@@ -123,7 +123,7 @@ def _zero(reagents: Reagents, negative: np.ndarray) -> ScreenZero:
 
 def _baseline(settings: PlateSettings, usual: Baseline, zero: ScreenZero | None) -> tuple[Baseline, bool]:
     """Also whether a hit must pass the negative controls too."""
-    if settings.baseline or usual in ("positive", "zero"):
+    if settings.baseline or usual == "positive" or (usual == "zero" and not settings.zero):
         return settings.baseline or usual, False
     source = settings.zero or (zero.source if zero and zero.differ else None)
     if source in (None, "controls"):
