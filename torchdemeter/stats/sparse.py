@@ -1,10 +1,13 @@
 """Products of a sparse matrix, or its transpose, with narrow dense ones."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import torch
 from torch import Tensor
 from torch.nn.functional import embedding_bag
+
+PIECE = 256  # entries of a long bag that are summed together
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,20 +46,28 @@ class SparseMatrix:
         return self.scaled(by_row.index_select(0, self.rows))
 
     def squared(self) -> "SparseMatrix":
-        return self.scaled(self.values)
+        return self._squared
 
     def __matmul__(self, dense: Tensor) -> Tensor:
         """[columns] or [columns, n] to [rows] or [rows, n]."""
         return bag_sums(dense, self.columns, self.row_starts, self.values)
 
     def transposed(self) -> "Transpose":
-        return Transpose(self.column_rows, self.column_starts, self.values.index_select(0, self.column_order))
+        return self._transposed
 
     def row_totals(self, by_entry: Tensor) -> Tensor:
         return segment_sums(by_entry, self.row_starts)
 
     def column_totals(self, by_entry: Tensor) -> Tensor:
         return bag_sums(by_entry, self.column_order, self.column_starts)
+
+    @cached_property
+    def _squared(self) -> "SparseMatrix":
+        return self.scaled(self.values)
+
+    @cached_property
+    def _transposed(self) -> "Transpose":
+        return Transpose(self.column_rows, self.column_starts, self.values.index_select(0, self.column_order))
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,6 +78,26 @@ class Transpose:
 
     def __matmul__(self, dense: Tensor) -> Tensor:
         return bag_sums(dense, self.indices, self.starts, self.values)
+
+
+class LongBags:
+    """Sums of runs of very many entries. A GPU gives each bag of `embedding_bag` to one thread, so these are cut
+    into short pieces, whose sums are then added up densely."""
+
+    def __init__(self, indices: Tensor, starts: Tensor) -> None:
+        cuts = torch.arange(0, len(indices), PIECE, device=starts.device, dtype=starts.dtype)
+        self.indices, self.pieces = indices, torch.cat([starts, cuts]).unique()
+        self.firsts = torch.searchsorted(self.pieces, starts)
+
+    def sums(self, values: Tensor) -> Tensor:
+        """Add up the `values` [n] that each run of the indices names."""
+        return run_sums(bag_sums(values, self.indices, self.pieces), self.firsts)
+
+
+def run_sums(values: Tensor, starts: Tensor) -> Tensor:
+    """Add up a few long runs of `values` [n]."""
+    totals = torch.nn.functional.pad(values.cumsum(0, dtype=torch.float64), (1, 0))
+    return totals.index_select(0, starts).diff().to(values.dtype)
 
 
 def starts(sorted_groups: Tensor, groups: int) -> Tensor:

@@ -2,7 +2,8 @@
 
 import copy
 import tempfile
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple, Self
 
@@ -125,6 +126,7 @@ class Demeter2(Terms):
         )
         self._labels, self.further = dict(labels or {}), further
         self._designs: dict[tuple[int, ...], Incidence] = {}
+        self._weighted: dict[SparseMatrix, SparseMatrix] | None = None
         self.register_buffer("gene_incidence", gene_incidence.coalesce())
         self.register_buffer("seed_incidence", seed_incidence.coalesce())
         self.register_buffer("further_incidence", sparse_tensor(further.incidence, device))
@@ -248,9 +250,21 @@ class Demeter2(Terms):
 
     def weighted(self, design: Incidence, entries: SparseMatrix | None = None) -> SparseMatrix:
         """The design's incidence, or some of its `entries`, times the efficacies."""
-        entries, efficacy = entries or design.effects, self.gene_efficacy
-        efficacies = torch.stack([efficacy, self.seed_efficacy, torch.ones_like(efficacy)], dim=1)
-        return entries.scaled(efficacies.index_select(0, design.hairpins).flatten().index_select(0, entries.tags))
+        entries, known = entries or design.effects, {} if self._weighted is None else self._weighted
+        if entries not in known:
+            efficacy = self.gene_efficacy
+            efficacies = torch.stack([efficacy, self.seed_efficacy, torch.ones_like(efficacy)], dim=1)
+            known[entries] = entries.scaled(efficacies.index_select(0, design.hairpins).flatten().index_select(0, entries.tags))
+        return known[entries]
+
+    @contextmanager
+    def efficacies_held(self) -> Iterator[None]:
+        """Keep what `weighted` returns, while nothing changes the efficacies or needs their gradient."""
+        self._weighted = {}
+        try:
+            yield
+        finally:
+            self._weighted = None
 
     def hairpin_means(self, effects: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """Return what the mean effects, or other `effects`, add to each hairpin through its genes and otherwise."""

@@ -6,7 +6,7 @@ from torch import Tensor
 from torchdemeter.library.strands import Strands
 from torchdemeter.models.genes.words import Family, first_codes, word_codes
 from torchdemeter.stats.ridge import conjugate_gradients
-from torchdemeter.stats.sparse import bag_sums, starts
+from torchdemeter.stats.sparse import LongBags, bag_sums, starts
 from torchdemeter.stats.terms import Terms
 
 # The variance of a word's effect by its length, relative to one learned factor.
@@ -38,11 +38,9 @@ class CompositionRegression(Terms):
         self.count = torch.bincount(self.reagent, minlength=reagents)
         self.share = 1 / self.count[self.reagent]
         order = self.words.flatten().short().sort(stable=True)
-        self.holders, self.holder_starts = (
-            (order.indices // self.words.shape[1]).int(),
-            starts(order.values, len(self.sds)),
-        )
-        self.centre = self.holder_starts.diff() / len(self.words)
+        firsts = starts(order.values, len(self.sds))
+        self.holders = LongBags((order.indices // self.words.shape[1]).int(), firsts)
+        self.centre = firsts.diff() / len(self.words)
         sample = self.words[:: 1 + len(self.words) // SAMPLE].long()
         dense = self.sds.new_zeros(len(sample), len(self.sds)).scatter_add_(1, sample, self.sds[sample])
         dense -= self.centre * self.sds
@@ -89,5 +87,5 @@ class CompositionRegression(Terms):
 
     def _back(self, by_reagent: Tensor) -> Tensor:
         by_strand = by_reagent[self.reagent] * self.share
-        by_word = bag_sums(by_strand, self.holders, self.holder_starts) - self.centre * by_strand.sum()
+        by_word = self.holders.sums(by_strand) - self.centre * by_strand.sum()
         return (by_word * self.sds) @ self.directions

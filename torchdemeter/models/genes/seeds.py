@@ -6,7 +6,7 @@ from torch import Tensor
 from torchdemeter.library.strands import Strands
 from torchdemeter.models.genes.words import Family, first_codes, word_codes, word_matrix
 from torchdemeter.stats.ridge import conjugate_gradients
-from torchdemeter.stats.sparse import segment_sums
+from torchdemeter.stats.sparse import run_sums
 from torchdemeter.stats.terms import Terms
 
 # Places count from the 8-mer that holds both seeds. Words that are read at places p and p + 1 belong to a seed.
@@ -78,8 +78,8 @@ class SeedRegression(Terms):
         )
         self.coefficients += step
         probed = (back @ (self.probes * root)) * self.coefficients[:, -PROBES:]
-        degrees = segment_sums(probed.mean(1), self.family_starts).clamp_min(0)
-        squares = segment_sums(self.coefficients[:, 0] ** 2, self.family_starts)
+        degrees = run_sums(probed.mean(1), self.family_starts).clamp_min(0)
+        squares = run_sums(self.coefficients[:, 0] ** 2, self.family_starts)
         self.variances = (squares + PRIOR_DEGREES * self.start) / (degrees + PRIOR_DEGREES)
         variance = self.squares @ self._uncertainty()
         own = 1 / (1 / weight + variance / 2)

@@ -83,6 +83,11 @@ class LineGuide:
         """Solve for the block's lines, and store their deviations."""
         self.store(block, self.visit(block).solution)
 
+    @contextmanager
+    def efficacies_held(self) -> Iterator[None]:
+        with self.model.efficacies_held(), self.module.efficacies_held():
+            yield
+
     def sites(self, block: Block, deviations: Tensor, model: Demeter2 | None = None) -> Sites:
         with isolated():
             given = poutine.condition(lines_model, {"deviations": (deviations * self.unit).T})

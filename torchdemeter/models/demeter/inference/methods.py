@@ -28,7 +28,8 @@ from torchdemeter.stats.sparse import column_sums
 if TYPE_CHECKING:
     from torchdemeter.models.demeter.inference.training import Figures, Training
 
-ROUND_SWEEPS, FIRST_SWEEPS = 2, 6
+# A round of the first stage need not solve exactly: the next one starts from where it ends.
+ROUND_SWEEPS, FIRST_SWEEPS, ROUND_ITERATIONS = 2, 6, 4
 
 
 class Method:
@@ -199,17 +200,18 @@ class Fixed(Method):
     def first_stage_round(self) -> "Figures":
         training, settings, progress = self.training, self.training.settings, self.training.progress
         self.priors.variational, self.priors.fit_noise = False, settings.first_stage_noise
+        training.guide.iterations = ROUND_ITERATIONS
         stage = FirstStage(self.priors, training.equation_blocks, training.controls, settings)
         losses, steps = progress.losses("first"), len(training.minibatches)
         if losses:
             stage.fit_point_terms()
-        for sweep in range(ROUND_SWEEPS if losses else FIRST_SWEEPS):
+        for _ in range(ROUND_SWEEPS if losses else FIRST_SWEEPS):
             for index in range(steps):
-                training.svi_step(index, update=sweep > 0 or index == steps - 1, scored=False)
-        training.publish()
-        for block in training.own_blocks():
-            training.guide(block)
-        loss = stage.loss()
+                training.svi_step(index, update=index == steps - 1, scored=False)
+            for block in training.own_blocks():
+                self.module.deviations[block.lines] += self.priors.deviation_shift
+        with training.guide.efficacies_held():
+            loss = stage.loss()
         training.step_own_parameters()
         fall = (losses[-1] - loss) / abs(losses[-1]) if losses else None
         figures = progress.end_epoch(loss, fall)
@@ -220,6 +222,7 @@ class Fixed(Method):
 
     def pace(self, epoch: int) -> None:
         self.priors.variational = self.priors.fit_noise = True
+        self.training.guide.iterations = self.module.preset.iterations
 
     def observe(self, block: Block, solution: Solution, residuals: Sequence[Tensor], evidence: Evidence) -> None:
         self.priors.observe(block, solution, residuals, evidence)

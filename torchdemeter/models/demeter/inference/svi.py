@@ -61,14 +61,15 @@ class AnalyticELBO(ELBO):
         """`held` is the minibatch's part of the natural parameters. Its gradient is the natural one."""
         evidence, loss = Evidence(guide.module), held.new_zeros((), dtype=torch.float64)
         sums = self.own.new_sums() if self.own else loss
-        for block in blocks:
-            visit = guide.visit(block)
-            guide.store(block, visit.solution)
-            if self.own:
-                self.own.observe(guide, block, visit.solution, sums)
-            seen = self.shared.observe(visit.block, visit.solution, guide.residuals(visit), evidence)
-            if self.scored:
-                loss += self.block_loss(guide, visit, seen)
+        with guide.efficacies_held():
+            for block in blocks:
+                visit = guide.visit(block)
+                guide.store(block, visit.solution)
+                if self.own:
+                    self.own.observe(guide, block, visit.solution, sums)
+                seen = self.shared.observe(visit.block, visit.solution, guide.residuals(visit), evidence)
+                if self.scored:
+                    loss += self.block_loss(guide, visit, seen)
         if self.own:
             self.own.add_sums(sums)
         pyro.get_param_store().clear()

@@ -135,6 +135,7 @@ class FixedPriors(Terms):
         _, module.hairpin_offset.data, module.off_target.data = pull(start + step, 1.0)
         self.level = effects + mean_deviation
         means = self.level * level_precision / self.mean_precision
+        self.deviation_shift = effects - means  # what the next visit will add to each line's deviations
         module.gene_mean.data, module.seed_mean.data, module.further_mean.data = module.by_kind(means)
         module.screen_offset += (shift - self.shift)[:, None] * census.screened
         self.shift = shift

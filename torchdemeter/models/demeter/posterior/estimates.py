@@ -31,9 +31,10 @@ class Estimates:
         strength = (self.module.screen_scale / sd).where(training.census.screened > 0, 0.0)
         self.failed = self.module.screen_signal * strength.amax(0) < NO_SIGNAL  # [lines]
         survey = self._survey()
-        self.genes = self.method.genes(survey)
-        for _ in survey if controls else ():
-            pass
+        with training.guide.efficacies_held():
+            self.genes = self.method.genes(survey)
+            for _ in survey if controls else ():
+                pass
         self.variances = self.method.variances()
         training.blocks.stop_keeping()
 
@@ -53,7 +54,9 @@ class Estimates:
     def matrices(self, threshold: float) -> Iterator[dict[str, np.ndarray]]:
         """Yield the results for consecutive lines. `threshold` is in fold-change units."""
         for lines in self.training.ranks.line_runs(*self.module.deviations.shape):
-            yield self._matrices(lines, threshold)
+            with self.training.guide.efficacies_held():
+                found = self._matrices(lines, threshold)
+            yield found
 
     @torch.no_grad()
     def terms(self) -> dict[str, np.ndarray]:
