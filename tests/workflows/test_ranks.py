@@ -90,8 +90,9 @@ def test_the_script_for_several_ranks_runs(inputs, tmp_path):
 
 
 def test_the_training_script_runs(inputs, tmp_path):
-    status, printed = finish(python(SCRIPTS / "train.py", inputs["screens"], tmp_path))
+    status, printed = finish(python(SCRIPTS / "train.py", inputs["screens"], tmp_path, "--epochs", 3))
     assert status == 0, printed
     losses = [float(line.split()[2]) for line in printed.splitlines() if line.startswith("adam")]
     assert len(losses) == 3
-    assert max(losses) < 1.2 * losses[0]
+    assert losses[-1] < losses[0]
+    assert td.load(tmp_path).record["training"]["own_loop"]

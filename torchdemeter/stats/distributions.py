@@ -43,7 +43,7 @@ class HeavyTailedNormal(TorchDistribution):
         beyond = (z / self.limit).clamp_min(1).log()
         log_scale = self.scale.log().add_(math.log(self._core + self._tails))
         core = z.clamp_max(self.limit)
-        return log_scale.add_(beyond, alpha=self.limit**2).addcmul_(core, core, value=0.5).neg_()
+        return torch.add(log_scale, beyond, alpha=self.limit**2).addcmul_(core, core, value=0.5).neg_()
 
     @torch.no_grad()
     def sample(self, sample_shape: Any = ()) -> Tensor:

@@ -1,5 +1,6 @@
 """The module, the solver and the ELBO against dense linear algebra and Pyro's own estimates."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -7,11 +8,13 @@ import pyro
 import pytest
 import torch
 from pyro import poutine
+from pyro.distributions import Delta
 from pyro.infer import Trace_ELBO
 
 import torchdemeter as td
 from tests.models.demeter.small_fits import correlation, fit_of, screens_of, trained
-from torchdemeter.models.demeter.model import lines_model
+from torchdemeter.models.demeter.inference.evidence import Evidence
+from torchdemeter.models.demeter.model import lines_model, lines_plate
 from torchdemeter.models.demeter.paper.first_stage import bounded_pair
 from torchdemeter.models.demeter.posterior.estimates import Estimates
 
@@ -117,3 +120,67 @@ def test_bounded_pair_finds_the_minimum_in_the_unit_square():
     grid = torch.cartesian_prod(*[torch.linspace(0, 1, 41).double()] * 2)
     best = (torch.einsum("gi,ijn,gj->gn", grid, gram, grid) / 2 - grid @ moment).amin(0)
     assert (torch.einsum("in,ijn,jn->n", found, gram, found) / 2 - (found * moment).sum(0) <= best + 1e-4).all()
+
+
+def elbo_gradients(training):
+    """Autograd's gradient of Pyro's own ELBO in each term, over all lines, and in each block's deviations.
+
+    The deviations are held at their stored values. With Gaussians, their variance adds no gradient to these terms.
+    """
+    training.publish(deviations=True)
+    model = training.model
+    terms = {name: term.detach().requires_grad_() for name, term in model.terms().items()}
+    deviations = model.deviations.clone().requires_grad_()
+
+    def guide(block):
+        for name, term in terms.items():
+            if name not in model.preset.constant and term.numel():
+                pyro.sample(name, Delta(term, event_dim=term.ndim))
+        with lines_plate(model, block):
+            pyro.sample("deviations", Delta(deviations[block.lines], event_dim=1))
+
+    for block in training.own_blocks():
+        share = len(block.lines) / training.sizes["lines"]
+        (share * Trace_ELBO().differentiable_loss(td.Program(model).model, guide, block)).backward()
+    return {name: term.grad for name, term in terms.items()}, deviations.grad
+
+
+def test_the_papers_closed_forms_end_where_the_gradient_of_pyros_elbo_vanishes(training):
+    terms, deviations = elbo_gradients(training)
+    for name in ("gene_mean", "seed_mean", "off_target", "hairpin_offset", "screen_offset"):
+        assert terms[name].abs().max() < 0.02, name
+    assert deviations.abs().max() < 0.02
+    assert terms["gene_efficacy"].abs().max() > 0.2  # it is held still, so the gradient is not zero everywhere
+
+
+@pytest.mark.parametrize("preset", ["default", "paper"])
+def test_the_closed_form_gradients_are_autograds_of_pyros_elbo(preset):
+    truth = td.simulate("medium", genes=8, lines=7, missing=0.1)
+    truth.fold_changes["lfc_1"].iloc[3, 1] = -15  # in the default's tail
+    training = trained(screens_of(truth), preset=preset, steps=2)
+    module, unit, (terms, deviations) = training.module, training.progress.unit, elbo_gradients(training)
+    guide, evidence = replace(training.guide, iterations=0), Evidence(module)
+    with torch.no_grad():
+        for block in training.own_blocks():
+            visit = guide.visit(block)
+            solution = visit.solution
+            pull = solution.gradient - solution.deviations * solution.prior_precision(module)
+            torch.testing.assert_close(-pull.T / unit, deviations[block.lines], atol=1e-3, rtol=1e-3)
+            evidence.add_means(module, block, solution, visit.residuals)
+        evidence.completed(module)
+        count, scale, signal, value = evidence.by_batch.permute(2, 0, 1)
+        on_target, by_seeds = module.hairpin_means()
+        pull = value - count * module.hairpin_offset - scale * (by_seeds + module.off_target) - signal * on_target
+        by_prior = training.model.hairpin_offset / training.model.priors["hairpin_offset"][2] ** 2
+    exact = module.offset_variance == 0
+    assert pull[:, exact].abs().max() > 0.1
+    torch.testing.assert_close(
+        (by_prior - pull / unit)[:, exact], terms["hairpin_offset"][:, exact], atol=1e-3, rtol=1e-3
+    )
+
+
+@pytest.mark.parametrize("preset", ["default", "paper"])
+def test_the_loss_falls_and_stays_down(preset):
+    losses = np.array(trained(screens_of(td.simulate("focused", genes=150)), preset=preset).progress.losses("svi"))
+    assert losses[-1] < losses[1] < losses[0]
+    assert losses[-1] - losses.min() <= 0.02 * (losses[0] - losses.min())

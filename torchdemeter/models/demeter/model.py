@@ -23,7 +23,8 @@ def shared_model(module: Demeter2) -> dict[str, Tensor]:
     def draw(name: str, prior: TorchDistribution) -> None:
         shape = getattr(module, name).shape
         if shape.numel() and name not in module.preset.constant:
-            terms[name] = pyro.sample(name, prior.expand(shape).mask(name not in module.preset.flat).to_event())
+            prior = prior.expand(shape).mask(name not in module.preset.flat).to_event()
+            terms[name] = pyro.sample(name, prior).reshape(shape)  # Predictive adds an axis
 
     def log_normal(name: str, factor: Tensor | None = None) -> TorchDistribution:
         _, mean, sd = priors[name][:, 0]
@@ -59,8 +60,6 @@ def lines_model(module: Demeter2, block: Block, *, observed: bool = True) -> Non
         spread = module.effect_spreads()
         prior = elementwise(module.deviation_prior(spread))
         deviations = pyro.sample("deviations", Independent(prior.expand(spread.shape), 1), infer={"sd": spread})
-        if deviations.ndim > 2:
-            raise NotImplementedError("DEMETER2 draws one sample at a time. Use parallel or vectorize_particles=False.")
         for part in block.parts:
             mean, sd = module(block.lines, part.batch, deviations), module.noise(block.lines, part.batch).sqrt()
             pyro.sample(

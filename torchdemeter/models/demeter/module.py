@@ -254,7 +254,9 @@ class Demeter2(Terms):
         if entries not in known:
             efficacy = self.gene_efficacy
             efficacies = torch.stack([efficacy, self.seed_efficacy, torch.ones_like(efficacy)], dim=1)
-            known[entries] = entries.scaled(efficacies.index_select(0, design.hairpins).flatten().index_select(0, entries.tags))
+            known[entries] = entries.scaled(
+                efficacies.index_select(0, design.hairpins).flatten().index_select(0, entries.tags)
+            )
         return known[entries]
 
     @contextmanager

@@ -5,6 +5,7 @@ from itertools import count
 import pyro
 from pyro import poutine
 from pyro.distributions import Delta, Normal, constraints
+from pyro.poutine.runtime import get_plates
 from torch import Tensor
 
 from torchdemeter.models.demeter.inference.blocks import Block
@@ -32,10 +33,12 @@ class Program:
 
     def model(self, block: Block, observed: bool = True) -> None:
         """Without `observed`, and under `Predictive`, the fold changes are drawn."""
+        _refuse_vectorising()
         model(self.module, block, observed=observed and poutine.get_mask() is not False)
 
     def guide(self, block: Block) -> None:
         module = self.module
+        _refuse_vectorising()
         for name, parameter in module.named_parameters():
             if parameter.requires_grad:
                 pyro.param(f"{self.name}.{name}", parameter)
@@ -77,3 +80,8 @@ class Program:
             buffer, value = value, pyro.param(f"{self.name}.{name}", value.clone, constraint=constraints.positive)
             buffer.copy_(value.detach())
         return Delta(value, log_density, event_dim=value.ndim)
+
+
+def _refuse_vectorising() -> None:
+    if get_plates():
+        raise NotImplementedError("DEMETER2 draws one sample at a time. Leave parallel and vectorize_particles off.")

@@ -4,6 +4,7 @@ They are the natural parameters of a Gaussian likelihood for each shared term.
 """
 
 import math
+from collections import Counter
 from collections.abc import Mapping, Sequence
 
 import torch
@@ -34,24 +35,37 @@ class Evidence:
     def __init__(self, module: Demeter2, flat: Tensor | None = None) -> None:
         self.flat = module.off_target.new_zeros(evidence_length(module.sizes)) if flat is None else flat
         vars(self).update(split_evidence(module.sizes, self.flat))
+        self._by_batch: dict[int, Tensor] = {}  # [9, hairpins]: sums of the regressors' products, and of residuals
+        self._lines: Counter[int] = Counter()
 
     def add_means(self, module: Demeter2, block: Block, solution: Solution, residuals: Sequence[Tensor]) -> None:
         """Add what the block says about hairpins' means, with its lines' deviations taken out."""
-        on_target, by_seeds = module.hairpin_means()
         signal = module.screen_signal[block.lines]
         for part, weight, residual in zip(block.parts, solution.noise_weights, residuals, strict=True):
-            scale, rows = module.screen_scale[part.batch, block.lines], part.hairpins
-            regressors = torch.stack([torch.ones_like(scale), scale, scale * signal], dim=1)
-            gram = weight @ torch.cat([regressors, regressors[:, 1:] * scale[:, None], regressors[:, 2:] ** 2], dim=1)
-            moments = (weight * residual) @ regressors
-            fitted = torch.stack([module.hairpin_offset[part.batch], by_seeds + module.off_target, on_target])[:, rows]
-            for term, columns in zip(fitted, ((0, 1, 2), (1, 3, 4), (2, 4, 5)), strict=True):
-                moments += term[:, None] * torch.stack([gram[:, column] for column in columns], dim=1)
+            scale = module.screen_scale[part.batch, block.lines]
+            regressors = torch.stack([torch.ones_like(scale), scale, scale * signal])
+            sums = self._by_batch.get(part.batch)
+            if sums is None:
+                sums = self._by_batch[part.batch] = weight.new_zeros(9, len(weight))
+            sums[:6].addmm_(torch.cat([regressors, regressors[1:] * scale, regressors[2:] ** 2]), weight.T)
+            sums[6:].addmm_(regressors, (weight * residual).T)
+            self._lines[part.batch] += len(scale)
+        self.deviation += row_sums(solution.deviations)
+
+    def completed(self, module: Demeter2) -> Tensor:
+        """Return the flat tensor once all blocks are added, with the hairpins' fitted means back in their residuals."""
+        on_target, by_seeds = module.hairpin_means()
+        while self._by_batch:
+            batch, sums = self._by_batch.popitem()
+            rows, (gram, moments) = module.design(batch).hairpins, sums.split([6, 3])
+            fitted = torch.stack([module.hairpin_offset[batch], by_seeds + module.off_target, on_target])[:, rows]
+            for term, products in zip(fitted, ((0, 1, 2), (1, 3, 4), (2, 4, 5)), strict=True):
+                moments += term * torch.stack([gram[product] for product in products])
             # The weights count offset_variance as noise. The prior of the offsets will count it instead.
-            undo = 1 / (1 - module.offset_variance[rows] * gram[:, 3] / len(scale)).clamp_min(0.01)[:, None]
-            self.by_batch[part.batch].index_add_(0, rows, torch.cat([gram[:, :3], moments[:, :1]], dim=1) * undo)
-            self.by_hairpin.index_add_(0, rows, torch.cat([gram[:, 3:], moments[:, 1:]], dim=1) * undo)
-        self.deviation += solution.deviations.sum(1)
+            sums /= (1 - module.offset_variance[rows] * gram[3] / self._lines.pop(batch)).clamp_min(0.01)
+            self.by_batch[batch].index_add_(0, rows, torch.cat([gram[:3], moments[:1]]).T.contiguous())
+            self.by_hairpin.index_add_(0, rows, torch.cat([gram[3:], moments[1:]]).T.contiguous())
+        return self.flat
 
     def add_efficacies(
         self, module: Demeter2, block: Block, solution: Solution, seen: Marginals, score: Tensor

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from torchdemeter.models.demeter.inference.training import Figures, Training
 
 # A round of the first stage need not solve exactly: the next one starts from where it ends.
-ROUND_SWEEPS, FIRST_SWEEPS, ROUND_ITERATIONS = 2, 6, 4
+ROUND_SWEEPS, FIRST_SWEEPS, ROUND_ITERATIONS = 2, 6, 5
 
 
 class Method:
@@ -135,7 +135,7 @@ class Learned(Method):
         evidence = Evidence(self.module)
         for block in training.own_blocks():
             priors.observe_means(block, evidence)
-        training.ranks.total(evidence.flat)
+        training.ranks.total(evidence.completed(self.module))
         if earlier:
             evidence.flat += earlier.evidence
             census.hairpin_lines += earlier.hairpin_lines
@@ -292,7 +292,7 @@ class Given(Method):
         """Lines that have a reported posterior keep it, as they do in `Program.guide`."""
         own, model = super().line_effects(block), self.training.model
         sd = model.effect_sd[block.lines].T
-        variance = (sd**2 - self.variances()["effect_means"][:, None]).maximum(own.variance / 100)
+        variance = sd**2 - self.variances()["effect_means"][:, None]  # which is added back
         own.mean.copy_(model.deviations[block.lines].T.where(sd > 0, own.mean))
         own.variance.copy_(variance.where(sd > 0, own.variance))
         return own

@@ -74,7 +74,7 @@ class AnalyticELBO(ELBO):
             self.own.add_sums(sums)
         pyro.get_param_store().clear()
         natural = pyro.param("evidence", held).unconstrained()
-        natural.grad = natural - self.ranks.total(evidence.flat)
+        natural.grad = natural - self.ranks.total(evidence.completed(guide.module))
         return self.ranks.total(loss)
 
     def block_loss(self, guide: LineGuide, visit: Visit, seen: Marginals | None = None) -> Tensor:

@@ -14,7 +14,7 @@ from torchdemeter.models.demeter.paper.fixed_priors import FixedPriors
 from torchdemeter.models.demeter.presets import Settings
 
 STOP_BELOW = 1e-5  # the share of the loss that a round must remove
-SLOPE_PASSES = 3
+SLOPE_PASSES = 2
 OFFSET_ITERATIONS = 12
 
 
@@ -76,8 +76,9 @@ class FirstStage:
                     1, part.hairpins, torch.stack([*map(row_sums, weighted), row_sums(weight)])
                 )
                 scaled.index_add_(1, part.hairpins, torch.stack([column @ scale for column in weighted]))
-                for sums, first in zip(pairs, weighted, strict=False):
-                    sums.index_add_(1, part.hairpins, torch.stack([row_sums(first * second) for second in columns]))
+                of_genes = [row_sums(weighted[0] * column) for column in columns]
+                of_seeds = [of_genes[1], *(row_sums(weighted[1] * column) for column in columns[1:])]
+                pairs.index_add_(2, part.hairpins, torch.stack([*of_genes, *of_seeds]).view(2, 3, -1))
         plain, scaled, pairs = (self.ranks.total(sums).double() for sums in (plain, scaled, pairs))
         scale, count = plain[3:]
         offsets = HairpinOffsets(count, scale, scaled[3], precisions["hairpin_offset"], precisions["off_target"])

@@ -1,0 +1,219 @@
+"""Subclasses and further incidence matrices on the fast trainer, against what was planted."""
+
+import os
+import signal
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pyro
+import pyro.distributions as dist
+import pytest
+import torch
+
+import torchdemeter as td
+from tests.manual import run_examples
+from tests.models.demeter.small_fits import correlation, error, screens_of
+from tests.workflows.fit_jobs import ranks
+
+
+class Covariate(td.Demeter2):
+    def __init__(self, *arguments):
+        super().__init__(*arguments)
+        self.slope = torch.nn.Parameter(torch.zeros(()))
+
+    def forward(self, lines, batch=0, deviations=None):
+        return super().forward(lines, batch, deviations) + self.slope * self.x[lines][:, self.design(batch).hairpins]
+
+
+class Student(td.Demeter2):
+    def likelihood(self, mean, sd):
+        return dist.StudentT(3.0, mean, sd)
+
+
+class Tight(td.Demeter2):
+    def deviation_prior(self, spread):
+        return dist.Normal(0.0, spread / 100)
+
+
+@pytest.fixture(scope="module")
+def truth():
+    return td.simulate("focused", genes=150, lines=16, seed=7)
+
+
+@pytest.fixture(scope="module")
+def screens(truth):
+    return screens_of(truth)
+
+
+@pytest.fixture(scope="module")
+def plain(screens):
+    return td.fit(screens)
+
+
+def plus(screens, added):
+    [batch] = screens.batches
+    return replace(screens, batches=(replace(batch, values=(batch.values[:] + added).astype("f4")),))
+
+
+def with_covariate(screens, kind="genes"):
+    rng, (hairpins, genes) = np.random.default_rng(0), screens.library.gene_incidence.shape
+    lines = len(screens.lines)
+    x = {
+        "values": rng.normal(size=(lines, hairpins)),
+        "genes": (screens.library.gene_incidence @ rng.poisson(2, (genes, lines))).T,  # as copy number is
+        "hairpins": np.tile(rng.normal(0, 2, hairpins), (lines, 1)),
+    }[kind]
+    planted = plus(screens, -0.4 * x)
+    model = Covariate.from_screens(planted)
+    model.register_buffer("x", torch.tensor(x, dtype=torch.float32))
+    return planted, model
+
+
+@pytest.mark.parametrize("kind", ["values", "genes", "hairpins"])
+def test_a_planted_covariate_is_recovered_at_little_cost(truth, screens, plain, kind):
+    planted, model = with_covariate(screens, kind)
+    run = td.fit(planted, model=model)
+    assert run.model is model
+    assert model.slope.item() == pytest.approx(-0.4, rel=0.1)
+    assert error(run.gene_effect, truth) < 1.15 * error(plain.gene_effect, truth)
+
+
+def test_a_student_likelihood_lowers_the_error_on_heavy_tailed_values(truth, screens):
+    shape = screens.batches[0].values[:].shape
+    wild = plus(screens, np.random.default_rng(0).choice([0, -6, 6], shape, p=[0.92, 0.04, 0.04]))
+    robust = td.fit(wild, model=Student.from_screens(wild))
+    assert error(robust.gene_effect, truth) < 0.95 * error(td.fit(wild).gene_effect, truth)
+
+
+@pytest.mark.parametrize("options", [{}, {"preset": "paper", "rounds": 1}])
+def test_a_tight_prior_makes_the_lines_alike(screens, plain, options):
+    run = td.fit(screens, model=Tight.from_screens(screens), **options)
+    assert run.gene_effect.std().mean() < 0.02 * plain.gene_effect.std().mean()
+    assert run.gene_effect.mean().corr(plain.gene_effect.mean()) > 0.6
+
+
+def test_a_mean_that_is_not_linear_in_equation_one_is_allowed_for(truth, screens, plain):
+    class Saturating(td.Demeter2):
+        def forward(self, lines, batch=0, deviations=None):
+            return 8 * (super().forward(lines, batch, deviations) / 8).tanh()
+
+    values = screens.batches[0].values[:]
+    squeezed = plus(screens, 8 * np.tanh(values / 8) - values)
+    run = td.fit(squeezed, model=Saturating.from_screens(squeezed))
+    assert correlation(run.gene_effect, plain.gene_effect) > 0.97
+
+
+def test_planted_further_effects_are_recovered_and_spare_the_genes(truth, screens, tmp_path):
+    rng, hairpins = np.random.default_rng(0), screens.library.hairpins
+    group, weight = rng.integers(30, size=len(hairpins)), rng.choice([-1, 0.5, 1], len(hairpins))
+    effects = pd.DataFrame(rng.normal(0, 0.8, (16, 30)) + rng.normal(0, 0.8, 30), screens.lines).rename(columns=str)
+    planted = plus(screens, effects.to_numpy()[:, group] * weight)
+    pairs = pd.DataFrame({"hairpin": hairpins, "effect": group, "weight": weight})
+    run = td.fit(planted, model=td.Demeter2.from_screens(planted, effects={"utr": pairs}), out=tmp_path)
+    assert correlation(run.effects("utr"), effects) > 0.9
+    assert error(run.gene_effect, truth) < 0.9 * error(td.fit(planted).gene_effect, truth)
+    pd.testing.assert_frame_equal(td.load(tmp_path).predict(), run.predict())
+    with pytest.raises(td.InputError, match="no incidence 'other'"):
+        run.effects("other")
+
+
+@pytest.mark.parametrize(
+    ("columns", "message"),
+    [
+        ({"hairpin": ["NONE"], "effect": ["a"]}, "no hairpin of the screens"),
+        ({"effect": ["a"], "weight": ["high"]}, "row 0"),
+        ({"effect": ["a", "a"], "weight": [1, 2]}, "two different weights"),
+        ({"target": ["a"]}, "columns hairpin and effect"),
+    ],
+)
+def test_bad_pairs_are_refused(screens, columns, message):
+    with pytest.raises(td.InputError, match=message):
+        td.Demeter2.from_screens(
+            screens, effects={"utr": pd.DataFrame({"hairpin": screens.library.hairpins[0]} | columns)}
+        )
+
+
+def small_case():
+    return with_covariate(screens_of(td.simulate("focused", genes=20, lines=6)))
+
+
+SMALL = {"batch_size": 3, "max_epochs": 4}
+
+
+@pytest.fixture(scope="module")
+def small(tmp_path_factory):
+    planted, model = small_case()
+    return td.fit(planted, model=model, out=tmp_path_factory.mktemp("small"), **SMALL)
+
+
+def test_a_subclass_resumes_exactly_and_only_as_itself(small, tmp_path):
+    def stop(epoch):
+        if epoch.epoch == 2:
+            os.kill(os.getpid(), signal.SIGTERM)
+
+    planted, model = small_case()
+    with pytest.raises(td.Interrupted):
+        td.fit(planted, model=model, out=tmp_path, callback=stop, **SMALL)
+    model.x += 1
+    for other in (None, model):
+        with pytest.raises(td.InputError, match="differs in its model"):
+            td.fit(planted, model=other, out=tmp_path, **SMALL)
+    run = td.fit(planted, model=small_case()[1], out=tmp_path, **SMALL)
+    assert run.model.slope == small.model.slope
+    pd.testing.assert_frame_equal(run.gene_effect, small.gene_effect, check_exact=True)
+
+
+def test_loading_needs_the_class_for_the_model_alone(small):
+    folder = small.path.parent
+    pd.testing.assert_frame_equal(td.load(folder, model=Covariate).predict(), small.predict())
+    assert td.load(folder).gene_effect.equals(small.gene_effect)
+    with pytest.raises(td.InputError, match=r"model=Covariate"):
+        td.load(folder).predict()
+    with pytest.raises(td.InputError, match="cannot be a reference"):
+        td.fit(small_case()[0], reference=folder)
+
+
+def on_two_ranks(out):
+    torch.distributed.init_process_group("gloo")
+    planted, model = small_case()
+    td.fit(planted, model=model, out=out, **SMALL)
+    wrapped, optimiser = torch.nn.parallel.DistributedDataParallel(model), torch.optim.SGD(model.parameters(), 1e-3)
+    for _ in range(2):
+        optimiser.zero_grad()
+        wrapped([torch.distributed.get_rank()]).square().mean().backward()
+        optimiser.step()
+    print("terms", model.screen_offset.sum().item(), model.slope.item())
+
+
+def test_two_ranks_fit_a_subclass_as_one_does_and_stock_ddp_wraps_it(small, tmp_path):
+    ended = ranks(2, "-c", f"from tests.models.demeter.test_extending import *; on_two_ranks({str(tmp_path)!r})")
+    assert [status for status, _ in ended] == [0, 0], ended
+    assert len({line for _, printed in ended for line in printed.splitlines() if line.startswith("terms")}) == 1
+    shared = td.load(tmp_path, model=Covariate)
+    assert shared.model.slope.item() == pytest.approx(small.model.slope.item(), rel=0.1)
+    assert correlation(shared.gene_effect, small.gene_effect) > 0.999
+
+
+def test_a_module_of_other_screens_or_with_other_sites_is_refused(screens):
+    class Sampling(td.Demeter2):
+        def forward(self, lines, batch=0, deviations=None):
+            return super().forward(lines, batch, deviations) + pyro.sample("shift", dist.Normal(0.0, 1.0))[:, None]
+
+    planted, model = small_case()
+    with pytest.raises(td.InputError, match="The module has the hairpins"):
+        td.fit(screens, model=model)
+    with pytest.raises(td.InputError, match="samples 'shift'"):
+        td.fit(planted, model=Sampling.from_screens(planted))
+
+
+def test_the_manuals_examples_run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = run_examples("extending.md")
+    assert names["loaded"].model.slope == names["model"].slope != 0
+    assert names["run"].effects("utr").shape == (8, 20)
+    assert correlation(names["own"].gene_effect, names["made"].gene_effect) > 0.6
+    assert (tmp_path / "own/report.html").is_file()
+    assert (tmp_path / "own-depmap/gene_effect.csv").is_file()
+    assert names["posterior"]["fold_change_0"].shape == (20, 8, len(names["hairpins"]))
+    assert names["prior"]["gene_mean"].std(0).min() > 0
