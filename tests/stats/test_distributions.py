@@ -15,7 +15,7 @@ def test_the_heavy_tailed_normal_is_a_density_and_its_draws_follow_it():
     torch.manual_seed(0)
     draws = distribution.sample((100_000,))
     for place in (19_200, 19_700, 20_200, 20_700):
-        assert (draws < grid[place]).float().mean() == pytest.approx(below[place], abs=0.005)
+        assert (draws < grid[place]).float().mean().item() == pytest.approx(below[place].item(), abs=0.005)
 
 
 @pytest.mark.parametrize(

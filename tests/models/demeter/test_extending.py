@@ -147,9 +147,10 @@ def small(tmp_path_factory):
     return td.fit(planted, model=model, out=tmp_path_factory.mktemp("small"), **SMALL)
 
 
-def test_a_subclass_resumes_exactly_and_only_as_itself(small, tmp_path):
+@pytest.mark.parametrize("place", [("parameters", 2), ("parameters", 4)])
+def test_a_subclass_resumes_exactly_and_only_as_itself(small, place, tmp_path):
     def stop(epoch):
-        if epoch.epoch == 2:
+        if (epoch.stage, epoch.epoch) == place:
             os.kill(os.getpid(), signal.SIGTERM)
 
     planted, model = small_case()

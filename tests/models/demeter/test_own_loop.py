@@ -72,7 +72,7 @@ def test_posterior_samples_have_the_reported_sds_and_change_nothing(screens, fol
     program, block, before = td.Program(run.model), whole_block(screens, run.model), run.predict()
     pyro.set_rng_seed(0)
     samples = Predictive(program.model, guide=program.guide, num_samples=60)(block)
-    effects = (samples["deviations"][..., : len(run.genes)] + samples["gene_mean"].view(60, 1, -1)).numpy()
+    effects = (samples["deviations"][..., : len(run.genes)] + samples["gene_mean"].view(60, 1, -1)).detach().numpy()
     assert np.nanmedian(effects.std(0, ddof=1) / run.gene_effect_sd) == pytest.approx(1, abs=0.03)
     drawn = samples["fold_change_0"]
     covered = (block.fold_changes(block.parts[0]) - drawn.mean(0)).abs() < 2 * drawn.std(0)

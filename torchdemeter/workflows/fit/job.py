@@ -41,7 +41,7 @@ logger = logging.getLogger("torchdemeter")
 class Epoch:
     """What a callback is given, on every rank, after each pass over the cell lines."""
 
-    stage: str  # "svi", or "first" in the paper's first stage
+    stage: str  # "svi"; before it, "first" under the paper preset, or "parameters" for those of a subclass
     epoch: int  # from 1, within the stage
     loss: float  # the negative ELBO, or the first stage's objective
     change: float | None  # what the stopping rule looks at
@@ -151,7 +151,7 @@ class Supervisor:
 def _tell(figures: dict[str, Any], bar: tqdm, metrics: Path | None) -> None:
     text = f"loss {figures['loss']:.7g}" + ("" if figures["change"] is None else f", change {figures['change']:.2g}")
     if bar.disable:
-        name = "First stage, round" if figures["stage"] == "first" else "Epoch"
+        name = {"first": "First stage, round", "parameters": "Own parameters, epoch"}.get(figures["stage"], "Epoch")
         logger.info("%s %d: %s, %.1f s", name, figures["epoch"], text, figures["seconds"])
     bar.set_postfix_str(text, refresh=False)
     bar.update()

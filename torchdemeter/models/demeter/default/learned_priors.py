@@ -270,6 +270,7 @@ class LearnedPriors(Terms):
         if module.preset.has("hairpin-noise"):
             module.hairpin_noise.lerp_(factor / factor.mean(), self.step)
         weighted = module.weighted(module.design())
+        weighted = weighted.scaled(weighted.values.sign())  # a further incidence may have negative weights
         shared = module.effect_spreads() ** 2 * (weighted.transposed() @ torch.ones_like(factor))
         self.screens.shared_variance = weighted @ shared
 

@@ -131,9 +131,9 @@ class Learned(Method):
         earlier = training.earlier
         unit = training.progress.unit if earlier else float(census.screen_sd[census.screened > 0].mean())
         training.set_unit(unit)
-        start_screens(priors, slope, variance / unit**2, unit, training.own_blocks)
+        start_screens(priors, slope, variance / unit**2, unit, training.equation_blocks)
         evidence = Evidence(self.module)
-        for block in training.own_blocks():
+        for block in training.equation_blocks():
             priors.observe_means(block, evidence)
         training.ranks.total(evidence.completed(self.module))
         if earlier:
@@ -141,7 +141,7 @@ class Learned(Method):
             census.hairpin_lines += earlier.hairpin_lines
             census.effect_lines += earlier.effect_lines
         priors.update(evidence, rounds=3)
-        return "svi"
+        return "parameters" if training.own and not training.progress.epochs else "svi"
 
     def pace(self, epoch: int) -> None:
         self.priors.set_pace(epoch + 1, len(self.training.minibatches) if epoch else 1)

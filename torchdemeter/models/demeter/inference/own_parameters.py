@@ -128,8 +128,12 @@ class OwnParameters(Terms):
             values.grad = torch.zeros_like(values)
             optimiser([values])  # moves nothing, and makes the state that is replaced here
             optimiser.optim_objs[values].state[values].update(prev=self.last_gradient, step_size=self.step_size)
-            values.grad = self.gradient.clone()
+            turned, values.grad = self.gradient * self.last_gradient < 0, self.gradient.clone()
             optimiser([values])
+            # Where the sign has turned, Rprop only shortens its step. Taking that step now spares an epoch.
+            values.grad = self.gradient * turned
+            optimiser([values])
+        self.last_gradient.copy_(self.gradient)
 
     def _stored_sites(self, guide: LineGuide, block: Block) -> list[Site]:
         deviations = guide.module.deviations.index_select(0, block.lines).T

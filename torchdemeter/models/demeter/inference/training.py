@@ -30,6 +30,7 @@ from torchdemeter.stats.terms import Terms
 
 LEAST_EPOCHS = 5  # the priors go on improving for a while after the effects seem still
 MOST_MINIBATCHES = 32
+MOST_PARAMETER_EPOCHS = 20
 RELEARNING_ROUNDS = 4  # as many as a new fit has had after its first epoch
 GIVEN_ITERATIONS = 30  # of conjugate gradients, for lines that are visited once
 Figures = dict[str, Any]
@@ -39,9 +40,8 @@ Figures = dict[str, Any]
 class Progress:
     """The part of the state that is not tensors."""
 
-    stage: str = "start"  # then "first" under the paper preset, "svi" and "done"
+    stage: str = "start"  # then "first" under the paper preset or "parameters" for a subclass's, "svi" and "done"
     step: int = 0
-    waited: int = 0  # epochs that the schedule has stood still, until a subclass's own parameters settled
     unit: float = 1.0  # the fold change that the module calls 1
     converged: bool = False
     epoch_loss: float = 0.0
@@ -77,6 +77,7 @@ class Training(Terms):
     """Fits `model`, which stays in log2 fold changes. The steps work on `module`, which has the terms of equation 1
     in multiples of `progress.unit`, and `publish` copies them over."""
 
+    blocks: Blocks
     census: Census
     held: Tensor
     watched: Tensor
@@ -109,11 +110,7 @@ class Training(Terms):
         order = np.random.default_rng(settings.seed).permutation(lines)
         self.minibatches = [self.ranks.own(members) for members in np.array_split(order, count)]
         self.guide = LineGuide(model, model.plain(), 1.0, GIVEN_ITERATIONS if trained else model.preset.iterations)
-        self.blocks = Blocks(screens, self.module)
-        vars(self)["census"] = Census(self.module)  # saved as a part of the priors
-        self.method: Method = (Given if trained else Learned if model.preset.learned else Fixed)(self)
-        self.priors: Any = getattr(self.method, "priors", None)
-        self.mixture = self.method.mixture
+        self._begin()
         self.own = OwnParameters(model, self.ranks) if model.own_parameters() and not trained else None
         self.earlier: Earlier | None = None
         self.sizes |= {"evidence": evidence_length(model.sizes), "watched": len(self.method.watched())}
@@ -164,8 +161,8 @@ class Training(Terms):
         """Take one step, and return the figures of an epoch that it ends. The state can be saved between any two."""
         if self.progress.stage != "start":
             return self.method.first_stage_round() if self.progress.stage == "first" else self._step()
-        self.progress.stage = self.method.start(*self.census.take(self.module, self.own_blocks, self.ranks))
-        if self.own:
+        self.progress.stage = self.method.start(*self.census.take(self.module, self.equation_blocks, self.ranks))
+        if self.own and not self.progress.epochs:
             self.publish()
             self.own.start(self.guide, self.own_blocks())
         return None
@@ -205,7 +202,7 @@ class Training(Terms):
         progress = self.progress
         epoch, index = divmod(progress.step, len(self.minibatches))
         last = index == len(self.minibatches) - 1
-        self.method.pace(epoch - progress.waited)
+        self.method.pace(epoch)
         progress.epoch_loss += self.svi_step(index, update=epoch > 0 or last)
         progress.step += 1
         if not last:
@@ -215,11 +212,23 @@ class Training(Terms):
         figures = progress.end_epoch(progress.epoch_loss + self.method.shared_loss(), change)
         self.watched, progress.epoch_loss = watched, 0.0
         progress.converged = change < (self.settings.tolerance or self.model.preset.tolerance) and self.own_settled()
-        if (
-            progress.converged and epoch + 1 - progress.waited >= LEAST_EPOCHS
-        ) or epoch + 1 >= self.settings.max_epochs:
+        spent = epoch + 1 >= self.settings.max_epochs
+        if progress.stage == "svi" and (spent or (progress.converged and epoch + 1 >= LEAST_EPOCHS)):
             progress.stage = "done"
-        else:
-            progress.waited += epoch > 0 and not self.own_settled()
-            self.step_own_parameters()
+            return figures
+        self.step_own_parameters()
+        if progress.stage == "parameters" and (spent or self.own_settled() or epoch + 1 >= MOST_PARAMETER_EPOCHS):
+            # The priors have learned the errors of the parameters' early values, so all else starts again.
+            self._begin()
+            self.set_unit(1.0)
+            self.held.zero_()
+            self.watched.zero_()
+            progress.stage, progress.step = "start", 0
         return figures
+
+    def _begin(self) -> None:
+        self.blocks = Blocks(self.screens, self.module)
+        vars(self)["census"] = Census(self.module)  # saved as a part of the priors
+        self.method: Method = (Given if self.trained else Learned if self.model.preset.learned else Fixed)(self)
+        self.priors: Any = getattr(self.method, "priors", None)
+        self.mixture = self.method.mixture
