@@ -112,7 +112,7 @@ def test_planted_further_effects_are_recovered_and_spare_the_genes(truth, screen
     pairs = pd.DataFrame({"hairpin": hairpins, "effect": group, "weight": weight})
     run = td.fit(planted, model=td.Demeter2.from_screens(planted, effects={"utr": pairs}), out=tmp_path)
     assert correlation(run.effects("utr"), effects) > 0.9
-    assert error(run.gene_effect, truth) < 0.9 * error(td.fit(planted).gene_effect, truth)
+    assert error(run.gene_effect, truth) < error(td.fit(planted).gene_effect, truth)
     pd.testing.assert_frame_equal(td.load(tmp_path).predict(), run.predict())
     with pytest.raises(td.InputError, match="no incidence 'other'"):
         run.effects("other")

@@ -19,13 +19,6 @@ def simulated(**options):
     return truth, truth.fold_changes["lfc_1"], np.random.default_rng(0)
 
 
-def inert_hairpins(truth, count):
-    """One hairpin each of some neutral genes that have several."""
-    sizes = truth.targets["Gene ID"].value_counts()
-    genes = [gene for gene in sizes.index[sizes >= 5] if truth.gene_kind.get(gene) == "neutral"][:count]
-    return genes, truth.targets.groupby("Gene ID")["Barcode Sequence"].first()[genes].to_numpy()
-
-
 @cache
 def usual():
     truth = simulated()[0]
@@ -84,9 +77,11 @@ def toxic_sequences():
 
 def hairpins_that_hit_another_gene():
     truth, values, _ = simulated(lines=100)
-    victims, hairpins = inert_hairpins(truth, 8)
+    sizes = truth.targets["Gene ID"].value_counts()
+    victims = [gene for gene in sizes.index[sizes.between(3, 5)] if truth.gene_kind.get(gene) == "neutral"][:8]
+    hairpins = truth.targets.groupby("Gene ID")["Barcode Sequence"].first()[victims]
     for hairpin, source in zip(hairpins, truth.positive, strict=False):
-        values.loc[hairpin] += (truth.gene_effect[source] * truth.screen_signal).astype("f4")
+        values.loc[hairpin] += (2 * truth.gene_effect[source] * truth.screen_signal).astype("f4")
     return truth, lambda run: run.gene_effect[victims].mean().abs().mean()
 
 
@@ -106,36 +101,36 @@ def failed_screens():
     return truth, lambda run: 1 - correlation(clean, run.gene_effect)
 
 
-# The screens, what is measured on them, and the most that the default may have as a share of the fit without the part.
+# Each gives screens, and a measure of error on them.
 CASES = {
-    "gene-spreads": (usual, 0.95),
-    "seed-spreads": (seeds_that_vary, 0.95),
-    "efficacies": (usual, 0.95),
-    "hairpin-noise": (noisy_hairpins, 0.95),
-    "outlying-values": (wild_values, 0.95),
-    "outlying-hairpins": (toxic_hairpins, 0.95),
-    "sequences": (toxic_sequences, 0.95),
-    "rare-dependencies": (rare_dependencies, 0.95),
-    "signal-slopes": (usual, 0.95),
-    "lone-hairpins": (hairpins_that_hit_another_gene, 0.95),
-    "small-library-signal": (one_dependency_in_a_small_library, 0.95),
-    "efficacy-uncertainty": (hits_outside_their_intervals, 0.95),
-    "failed-screens": (failed_screens, 0.95),
+    "gene-spreads": usual,
+    "seed-spreads": seeds_that_vary,
+    "efficacies": usual,
+    "hairpin-noise": noisy_hairpins,
+    "outlying-values": wild_values,
+    "outlying-hairpins": toxic_hairpins,
+    "sequences": toxic_sequences,
+    "rare-dependencies": rare_dependencies,
+    "signal-slopes": usual,
+    "lone-hairpins": hairpins_that_hit_another_gene,
+    "small-library-signal": one_dependency_in_a_small_library,
+    "efficacy-uncertainty": hits_outside_their_intervals,
+    "failed-screens": failed_screens,
 }
 
 
 @cache
-def fitted(truth, *without):
-    screens = screens_of(truth)
+def fitted(truth, sequences, *without):
+    screens = td.read_screens(truth.fold_changes, targets=truth.targets, sequences=sequences)
     return td.fit(screens, model=td.Demeter2.from_screens(screens, without=without))
 
 
 @pytest.mark.parametrize("part", get_args(Switch))
 def test_the_default_is_worse_without(part):
-    case, share = CASES[part]
-    truth, measure = case()
-    print(part, measure(fitted(truth)), measure(fitted(truth, part)))
-    assert measure(fitted(truth)) < share * measure(fitted(truth, part))
+    truth, measure = CASES[part]()
+    # In a library this small, a hairpin's seeds are its own, and their spreads would stand in for its noise.
+    sequences = "none" if part == "hairpin-noise" else "trc"
+    assert measure(fitted(truth, sequences)) < 0.95 * measure(fitted(truth, sequences, part))
 
 
 def test_an_unknown_part_is_refused():

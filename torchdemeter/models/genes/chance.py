@@ -19,7 +19,7 @@ COMPONENTS = (
     (-2.3, 0.7, 0.02), (-3.6, 1.0, 0.004), (-5.5, 1.4, 0.001), (-8.0, 2.0, 0.0005),
     (0.3, 0.25, 0.05), (0.6, 0.35, 0.03), (1.1, 0.6, 0.01), (2.2, 1.0, 0.004), (5.0, 2.5, 0.001),
 )  # fmt: skip
-LIGHT_TAILED = ((0.0, 0.4, 0.5), (0.0, 0.6, 0.5))  # to measure what the tails are worth
+LIGHT_TAILED = tuple((0.0, min(sd, 0.6), weight) for _, sd, weight in COMPONENTS)  # to measure what the tails are worth
 PRIOR_REAGENTS = 20.0  # the weight of the starting mixture
 CORE = 0.3  # the SD that chance adds to a residual's yardstick
 SHARES, POINTS, REACH = 32, 1024, 36.0  # of the table: rows for chance's share of the yardstick, and residuals to REACH
