@@ -42,7 +42,8 @@ class ShapePrior(Terms):
         self.share, self.depth = kinds.T
         centre = (rules[:, :1] + rules[:, 1:] * self.levels.abs()).clamp_max(SPREADS[-1])
         self.rule_basis = normalised((-0.5 * ((self.spreads / centre[..., None]).log() / SPREAD_SCATTER) ** 2).exp())
-        self.shifts = _interpolation(self.levels, self.levels + (self.share * self.depth)[:, None])
+        moved = _interpolation(self.levels, self.levels + (self.share * self.depth)[:, None])
+        self.shifts = moved.permute(2, 0, 1).contiguous()  # [levels, kinds, levels of the bulk]
         rule_start = (-((rules[:, 0] / 0.1).log() ** 2) - ((rules[:, 1] - 0.2) / 0.2) ** 2).exp()
         outlier_start = torch.where(self.share > 0, torch.where(self.depth < 0, 0.003, 0.001), 1.0)
         self.starts = [normalised(start) for start in (rule_start, outlier_start)]
@@ -58,8 +59,8 @@ class ShapePrior(Terms):
 
     def table(self, bulk: Tensor) -> Tensor:
         """[levels, shapes], with the shapes ordered by kind of outlier and then by spread."""
-        joint = bulk[:, None] * self.spreads_by_level()
-        return torch.einsum("kbl,bs,k->lks", self.shifts, joint, self.outlier_weights).flatten(1)
+        joint = bulk[:, None] * self.spreads_by_level() + 1e-20  # clear of slow, subnormal numbers
+        return ((self.shifts @ joint) * self.outlier_weights[:, None]).flatten(1)
 
     def posterior(self, bulk: Tensor, by_level: Tensor, by_shape: Tensor) -> tuple[Tensor, Tensor]:
         """Turn the likelihoods [genes, levels] and [genes, shapes] into posterior probabilities."""
@@ -71,7 +72,7 @@ class ShapePrior(Terms):
         for _ in range(iterations):
             total = ((by_shape @ self.table(bulk).T) * by_level).sum(1, keepdim=True).clamp_min(1e-30)
             gain = ((by_level / total).T @ by_shape).view(len(self.levels), len(self.share), -1)
-            gain = torch.einsum("kbl,lks->kbs", self.shifts, gain) * bulk[:, None]
+            gain = (self.shifts.permute(1, 2, 0) @ gain.transpose(0, 1)) * bulk[:, None]
             gains = (
                 self.rule_basis.flatten(1) @ torch.tensordot(self.outlier_weights, gain, 1).flatten(),
                 gain.flatten(1) @ self.spreads_by_level().flatten(),
