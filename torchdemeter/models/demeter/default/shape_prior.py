@@ -7,12 +7,14 @@ import torch
 from torch import Tensor
 
 from torchdemeter.models.genes.effect_prior import LEVELS
-from torchdemeter.stats.mixtures import normalised, reweighted
+from torchdemeter.stats.mixtures import likelihood, normalised, reweighted
 from torchdemeter.stats.terms import Terms
 
 SPREADS = [0.025 * 1.5**step for step in range(11)]
-SPREAD_RULES = [(base, rise) for base in (0.03, 0.06, 0.1, 0.17, 0.3, 0.6) for rise in (0.0, 0.12, 0.25, 0.45)]
-ONE_SPREAD = (0.2, 0.0)  # the rule for all genes, when their spreads are not learned
+# A gene's spread is near base + rise x the size of its effect. Each gene has its own base, and all share one rise.
+BASES, RISES = (0.03, 0.06, 0.1, 0.17, 0.3, 0.6), (0.0, 0.06, 0.12, 0.18, 0.25, 0.33, 0.45)
+USUAL_RISE, RISE_SD = 0.15, 0.2
+ONE_SPREAD = (0.2, 0.0)  # the base and rise for all genes, when their spreads are not learned
 SPREAD_SCATTER = 0.3  # SD of the log spread about its rule
 # A kind of outlier: the share of lines that have one, and its depth. The first kind has none.
 OUTLIERS = [(0.0, 0.0)] + [
@@ -29,37 +31,40 @@ class ShapePrior(Terms):
     `bulk` [levels]. Its spread may grow with the size of that value. The gene's level is its mean over all lines.
     """
 
-    rule_weights: Tensor
+    base_weights: Tensor
+    rise_weights: Tensor
     outlier_weights: Tensor
 
     def __init__(self, device: torch.device, *, outliers: bool, one_spread: bool = False) -> None:
         super().__init__({}, device)
-        self.levels, self.spreads, rules, kinds = (
+        self.levels, self.spreads, bases, rises, kinds = (
             torch.tensor(values, device=device)
-            for values in (LEVELS, SPREADS, SPREAD_RULES, OUTLIERS if outliers else OUTLIERS[:1])
+            for values in (LEVELS, SPREADS, BASES, RISES, OUTLIERS if outliers else OUTLIERS[:1])
         )
-        rules = rules.new_tensor([ONE_SPREAD]) if one_spread else rules
+        bases, rises = bases.new_tensor(ONE_SPREAD)[:, None] if one_spread else (bases, rises)
         self.share, self.depth = kinds.T
-        centre = (rules[:, :1] + rules[:, 1:] * self.levels.abs()).clamp_max(SPREADS[-1])
+        centre = (bases[:, None] + rises[:, None, None] * self.levels.abs()).clamp_max(SPREADS[-1])
         self.rule_basis = normalised((-0.5 * ((self.spreads / centre[..., None]).log() / SPREAD_SCATTER) ** 2).exp())
         moved = _interpolation(self.levels, self.levels + (self.share * self.depth)[:, None])
         self.shifts = moved.permute(2, 0, 1).contiguous()  # [levels, kinds, levels of the bulk]
-        rule_start = (-((rules[:, 0] / 0.1).log() ** 2) - ((rules[:, 1] - 0.2) / 0.2) ** 2).exp()
+        base_start = (-((bases / 0.1).log() ** 2)).exp()
+        self.rise_start = (-0.5 * ((rises - USUAL_RISE) / RISE_SD) ** 2).log_softmax(0)
+        self.declare("rise_weights", str(len(rises)), self.rise_start.exp())
         outlier_start = torch.where(self.share > 0, torch.where(self.depth < 0, 0.003, 0.001), 1.0)
-        self.starts = [normalised(start) for start in (rule_start, outlier_start)]
-        for name, start in zip(("rule_weights", "outlier_weights"), self.starts, strict=True):
+        self.starts = [normalised(start) for start in (base_start, outlier_start)]
+        for name, start in zip(("base_weights", "outlier_weights"), self.starts, strict=True):
             self.declare(name, str(len(start)), start)
 
     def restart(self) -> None:
-        self.rule_weights, self.outlier_weights = map(torch.clone, self.starts)
+        self.base_weights, self.outlier_weights = map(torch.clone, self.starts)
 
     def spreads_by_level(self) -> Tensor:
         """[levels of the bulk, spreads]"""
-        return torch.tensordot(self.rule_weights, self.rule_basis, 1)
+        return torch.tensordot(self.base_weights, self._by_base(), 1)
 
-    def table(self, bulk: Tensor) -> Tensor:
+    def table(self, bulk: Tensor, spreads: Tensor | None = None) -> Tensor:
         """[levels, shapes], with the shapes ordered by kind of outlier and then by spread."""
-        joint = bulk[:, None] * self.spreads_by_level() + 1e-20  # clear of slow, subnormal numbers
+        joint = bulk[:, None] * (self.spreads_by_level() if spreads is None else spreads) + 1e-20  # not subnormal
         return ((self.shifts @ joint) * self.outlier_weights[:, None]).flatten(1)
 
     def posterior(self, bulk: Tensor, by_level: Tensor, by_shape: Tensor) -> tuple[Tensor, Tensor]:
@@ -69,16 +74,26 @@ class ShapePrior(Terms):
 
     def learn(self, bulk: Tensor, by_level: Tensor, by_shape: Tensor, iterations: int) -> None:
         """Raise the marginal likelihood of all genes, by expectation-maximisation."""
-        for _ in range(iterations):
+        for iteration in range(iterations):
+            if iteration == iterations // 2:
+                self._learn_rise(bulk, by_level, by_shape)
             total = ((by_shape @ self.table(bulk).T) * by_level).sum(1, keepdim=True).clamp_min(1e-30)
             gain = ((by_level / total).T @ by_shape).view(len(self.levels), len(self.share), -1)
             gain = (self.shifts.permute(1, 2, 0) @ gain.transpose(0, 1)) * bulk[:, None]
             gains = (
-                self.rule_basis.flatten(1) @ torch.tensordot(self.outlier_weights, gain, 1).flatten(),
+                self._by_base().flatten(1) @ torch.tensordot(self.outlier_weights, gain, 1).flatten(),
                 gain.flatten(1) @ self.spreads_by_level().flatten(),
             )
-            for weight, ratio, start in zip((self.rule_weights, self.outlier_weights), gains, self.starts, strict=True):
+            for weight, ratio, start in zip((self.base_weights, self.outlier_weights), gains, self.starts, strict=True):
                 weight.copy_(reweighted(weight, ratio, PRIOR_GENES * start))
+
+    def _learn_rise(self, bulk: Tensor, by_level: Tensor, by_shape: Tensor) -> None:
+        tables = (self.table(bulk, torch.tensordot(self.base_weights, basis, 1)) for basis in self.rule_basis)
+        logs = torch.stack([((by_shape @ table.T) * by_level).sum(1).add(1e-36).log() for table in tables])
+        self.rise_weights = normalised(likelihood((logs - logs[0]).sum(1) + self.rise_start))
+
+    def _by_base(self) -> Tensor:
+        return torch.tensordot(self.rise_weights, self.rule_basis, 1)
 
 
 def _interpolation(grid: Tensor, points: Tensor) -> Tensor:
