@@ -188,9 +188,8 @@ class LearnedPriors(Terms):
         trust = others / (others + TRUST_LINES)
         information, moment, noise = sums.T
         information, moment = information * trust, (moment - noise * others / (others + 1)) * trust
-        if self.learning:
-            moment = moment * conventional_factor(information, moment, trust)
-        return torch.stack([information, moment])
+        factor = conventional_factor(information, moment, trust) if self.learning else 1.0
+        return torch.stack([information / factor**2, moment / factor])
 
     def _fit_means(self, evidence: Evidence) -> None:
         """Explain each hairpin's total mean by one round of the gene model."""

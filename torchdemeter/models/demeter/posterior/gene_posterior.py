@@ -109,12 +109,15 @@ class MixtureGenes(Terms):
             prior.learn(bulk, by_level, by_shape, iterations=40)
         levels, self.shapes = prior.posterior(bulk, by_level, by_shape)
         self.mean = levels @ prior.levels
-        # Two Gaussians, parted halfway between zero and the mean, keep the two peaks of a gene that may not act.
-        low = ((self.mean[:, None] / 2 - prior.levels) / cells + 0.5).clamp(0, 1)
-        halves = torch.stack([levels * low, levels * (1 - low)])
-        self.chance = halves.sum(2).clamp_min(1e-9)
-        self.means = halves @ prior.levels / self.chance
-        self.variances = (halves @ (prior.levels**2 + cells**2 / 12) / self.chance - self.means**2).clamp_min(1e-6)
+        # Three Gaussians keep the two peaks of a gene that may not act, and the skew of the one away from zero.
+        sign = torch.where(self.mean < 0, -1.0, 1.0)[:, None]
+        acts = levels * ((prior.levels - self.mean[:, None] / 2) * sign / cells + 0.5).clamp(0, 1)
+        size = (acts @ prior.levels / acts.sum(1).clamp_min(1e-9))[:, None]
+        far = acts * ((prior.levels - size) * sign / cells + 0.5).clamp(0, 1)
+        thirds = torch.stack([far, acts - far, levels - acts])
+        self.chance = thirds.sum(2).clamp_min(1e-9)
+        self.means = thirds @ prior.levels / self.chance
+        self.variances = (thirds @ (prior.levels**2 + cells**2 / 12) / self.chance - self.means**2).clamp_min(1e-6)
 
         # Multiplying a gene's efficacies by s, and dividing its effects by s, changes no prediction. So the variance
         # of log s is set by priors alone: those of each efficacy that the lines pin down, and of the gene's spread.
