@@ -10,7 +10,7 @@ from torchdemeter.stats.sparse import LongBags, bag_sums, starts
 from torchdemeter.stats.terms import Terms
 
 # The variance of a word's effect by its length, relative to one learned factor.
-AT_A_PLACE, ANYWHERE = {1: 1.0, 2: 0.3}, {1: 1.0, 2: 1.0, 4: 0.4}
+AT_A_PLACE, ANYWHERE = {1: 1.0, 2: 0.2}, {1: 1.0, 2: 0.5, 4: 0.2}
 FACTORS = [1e-6 * 1.6**power for power in range(22)]
 SAMPLE = 8192  # reagents, which give the principal axes
 ITERATIONS = 2

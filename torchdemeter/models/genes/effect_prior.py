@@ -11,11 +11,11 @@ from torchdemeter.stats.terms import Terms
 LEVELS = [0.25 * math.sinh(0.2 * step) for step in range(-24, 23)]  # finest near 0; -15 to 10
 INERT_WIDTH = 0.045
 WEAK_WIDTHS = (0.2, 0.4, 0.8)
-SIZES, SIZE_SCATTER = (1.2, 2.0, 3.3, 5.5, 9.0), 0.3  # of hits, and the SD of their logs
-INERT_GENES, ACTIVE_GENES, ENRICHED_SHARE = 10.0, 1.0, 0.1  # the weight of the starting prior, and its lean
+SIZES, SIZE_SCATTER = (1.5, 2.4, 3.6, 5.5, 9.0), 0.3  # of hits, and the SD of their logs
+INERT_GENES, ACTIVE_GENES, ENRICHED_SHARE = 5.0, 1.0, 0.1  # the weight of the starting prior, and its lean
 # Weak effects in many genes look almost like chance. These settle what the data cannot: a share of the genes is
 # counted once more as inert, and the evidence for enrichment is discounted, since few knockdowns make cells grow.
-INERT_SHARE, ENRICHED_DISCOUNT = 0.02, 0.9
+INERT_SHARE, ENRICHED_DISCOUNT = 0.01, 0.9
 ITERATIONS = 30
 
 

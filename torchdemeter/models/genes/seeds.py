@@ -11,13 +11,7 @@ from torchdemeter.stats.terms import Terms
 
 # Places count from the 8-mer that holds both seeds. Words that are read at places p and p + 1 belong to a seed.
 OF_SEED = (Family(7, (0, 1), 0.02), Family(6, (0, 1), 0.01), Family(6, (1, 2), 0.01), Family(5, (1, 2), 0.003))
-OF_EIGHTMER = (
-    Family(8, (0,), 0.01),
-    Family(7, (0,), 0.01),
-    Family(6, (1,), 0.01),
-    Family(4, (1,), 0.001),
-    Family(4, (3,), 0.001),
-)
+OF_EIGHTMER = (Family(8, (0,), 0.01), Family(7, (0,), 0.01), Family(6, (1,), 0.01))
 NEIGHBOURS = (Family(6, (-1,), 0.002), Family(6, (-2,), 0.002))  # Dicer does not always cut in one place
 PASSENGER = Family(6, (1,), 0.002)  # the seed of the sense strand itself, counted from its start
 FOLDS, PROBES = 13, 2
