@@ -91,8 +91,13 @@ STATE = {
         "level_variance": ("genes", "The posterior variance of gene_mean."),
     },
     "spread_prior": {
-        "rule_weights": ("rules", "Of the rules by which a gene's spread grows with its mean."),
+        "base_weights": ("bases", "Of the spreads of genes without an effect."),
+        "rise_weights": ("rises", "Of the slopes by which a gene's spread grows with its mean."),
         "outlier_weights": ("1", "Training has no outlying lines."),
+    },
+    "noise_prior": {
+        "rise": ("", "How hairpin_noise grows with the square of the off-target effect."),
+        "expected": ("hairpins", "The hairpin_noise that this leads one to expect."),
     },
     "seed_efficacy_prior": {"shares": ("classes 1", "Of poor, middling and good hairpins.")},
     "gene_efficacy_prior": {"shares": ("classes 1", "Of poor, middling and good hairpins.")},
@@ -130,7 +135,8 @@ STATE = {
         "reference_shape_evidence": ("genes shapes", "A reference's part of it."),
     },
     "outlier_prior": {
-        "rule_weights": ("rules", "As in spread_prior, learned beside the outlying lines."),
+        "base_weights": ("bases", "As in spread_prior, learned beside the outlying lines."),
+        "rise_weights": ("rises", "Likewise."),
         "outlier_weights": ("outliers", "Of the kinds of outlying line."),
     },
     "subclass": {

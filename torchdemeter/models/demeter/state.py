@@ -18,6 +18,7 @@ GROUPS = {
     "priors.module": "terms",
     "priors.census": "census",
     "priors.screens": "screens",
+    "priors.noise": "noise_prior",
     "priors.shapes": "spread_prior",
     "priors.seed_classes": "seed_efficacy_prior",
     "priors.genes": "gene_model",

@@ -16,6 +16,7 @@ from torchdemeter.library.controls import Controls
 from torchdemeter.library.reagents import Library
 from torchdemeter.library.strands import library_strands
 from torchdemeter.models.demeter.default.hairpin_means import BATCH_VARIANCE, HairpinMeans
+from torchdemeter.models.demeter.default.hairpin_noise import HairpinNoise
 from torchdemeter.models.demeter.default.learned_screens import LearnedScreens
 from torchdemeter.models.demeter.default.shape_prior import ShapePrior
 from torchdemeter.models.demeter.inference.blocks import Block
@@ -77,7 +78,7 @@ class LearnedPriors(Terms):
         self.set_pace(0, 1)
         self.earlier_lines: Tensor | None = None  # how many a reference has
         self.known = torch.zeros_like(module.in_batch[0])  # hairpins whose efficacies stay as they are
-        self.screens = LearnedScreens(module)
+        self.screens, self.noise = LearnedScreens(module), HairpinNoise(module.sizes["hairpins"], device)
         preset = module.preset
         self.shapes = ShapePrior(device, outliers=False, one_spread=not preset.has("gene-spreads"))
         self.seed_classes = EfficacyPrior(device, alike=not preset.has("efficacies"))
@@ -199,7 +200,7 @@ class LearnedPriors(Terms):
         seed_classes, further = self.seed_classes.given(*of_seeds), module.design().further @ module.effect_means()
         data = Measurements(
             means.total - further,
-            means.offsets.variance,
+            means.offsets.variance / self.noise.expected,  # the rest is a part of chance
             means.signal,
             by_lines,
             seed_classes.mean().clamp_min(LEAST),
@@ -265,19 +266,14 @@ class LearnedPriors(Terms):
 
     def _fit_noise(self, evidence: Evidence) -> None:
         module = self.module
-        factor = shrink_noise(evidence.noise[:, 0], evidence.noise[:, 1], module.hairpin_noise)
         if module.preset.has("hairpin-noise"):
-            module.hairpin_noise.lerp_(factor / factor.mean(), self.step)
+            off_target = self.screens.means[1] - self.genes.zero
+            factor = self.noise.factors(evidence.noise[:, 0], evidence.noise[:, 1], module.hairpin_noise, off_target)
+            module.hairpin_noise.lerp_(factor, self.step if self.epoch else 1.0)
         weighted = module.weighted(module.design())
         weighted = weighted.scaled(weighted.values.sign())  # a further incidence may have negative weights
-        shared = module.effect_spreads() ** 2 * (weighted.transposed() @ torch.ones_like(factor))
+        shared = module.effect_spreads() ** 2 * (weighted.transposed() @ torch.ones_like(module.hairpin_noise))
         self.screens.shared_variance = weighted @ shared
-
-
-def shrink_noise(squares: Tensor, degrees: Tensor, current: Tensor) -> Tensor:
-    """Each hairpin's noise factor, from its squared residuals and their degrees of freedom."""
-    information = (degrees / 2 / current**2).where(degrees > 0.05, 0.0)
-    return shrink_variances(squares / degrees.clamp_min(1e-6), information, 1.0)
 
 
 def _negative_hairpins(library: Library, controls: Controls | None) -> np.ndarray:
