@@ -85,10 +85,10 @@ class GeneModel(Terms):
         self.efficacies.learn(
             fit.classes.T, saturated(information + (0 if data.efficacy is None else data.efficacy[0]))
         )
-        left = (residual - fit.expected - size * self.chance.mean()) / (null_variance + fit.expected_variance).sqrt()
-        self._learn_widening(data, left, 1 - noise / null_variance)
-        weight = 1 / (data.variance + size**2 * self.chance.variance() + fit.expected_variance)
+        # Weights that followed the predictions would shrink toxic seeds most, and so feed on themselves.
+        weight = 1 / (data.variance + self.chance.variance() + fit.expected_variance)
         self._fit_sequences(data, data.value - fit.expected, weight)
+        self._learn_widening(data, fit)
         return fit
 
     def classes(self, data: Measurements) -> Classes:
@@ -158,9 +158,6 @@ class GeneModel(Terms):
         scatter = reach.squared() @ (weight**2 * classes.variance() * data.exposure**2) / information**2
         return estimate[:genes], torch.stack([1 / information, scatter])[:, :genes]
 
-    def _chance_size(self, by_sequence: Tensor) -> Tensor:
-        return (-self.widening * by_sequence).clamp(-1, 1).exp()
-
     def _find_bulk(self, data: Measurements) -> None:
         pairs, weight = self.levels.pairs, 1 / (data.variance + 1)
         left, reagent = data.value - self.by_sequence(data), pairs.columns.long()
@@ -185,13 +182,17 @@ class GeneModel(Terms):
         pull = (moment.sum() / information.sum() - moment / information) / GROUP_SD**2
         self.zero += ((gradient + pull) / (information + 1 / GROUP_SD**2)).clamp(-reach, reach)[self.groups]
 
-    def _learn_widening(self, data: Measurements, standardised: Tensor, share: Tensor) -> None:
-        """One scoring step. `share` is chance's part of the variance of the `standardised` residuals."""
-        toxicity, excess = (
-            -self.by_sequence(data) * share,
-            standardised.abs() / standardised.abs().mean().clamp_min(1e-6) - 1,
-        )
-        self.widening += (toxicity @ excess - self.widening / WIDENING_SD**2) / (toxicity @ toxicity + WIDENING_SD**-2)
+    def _chance_size(self, predicted: Tensor) -> Tensor:
+        return (-self.widening * predicted.tanh()).exp()
+
+    def _learn_widening(self, data: Measurements, fit: ReagentFit) -> None:
+        """One scoring step, on the absolute residuals."""
+        predicted, variance = self.by_sequence(data), self.inert_variance(data) + fit.expected_variance
+        distance = (data.value - self.inert_mean(data) - fit.expected).abs() * variance.rsqrt()
+        slope = -predicted.tanh() * self._chance_size(predicted) ** 2 * self.chance.variance() / variance
+        slope -= slope.mean()
+        gradient = slope @ distance / distance.mean().clamp_min(1e-6) - self.widening / WIDENING_SD**2
+        self.widening += gradient / (slope @ slope + WIDENING_SD**-2)
 
     def _fit_sequences(self, data: Measurements, value: Tensor, weight: Tensor) -> None:
         if self.seeds is None or self.composition is None:
