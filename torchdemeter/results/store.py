@@ -12,7 +12,7 @@ from torchdemeter.io import hdf5
 from torchdemeter.results.filters import filter_reasons, hairpin_counts
 from torchdemeter.results.layout import CHUNK, HIT_FDR, INDEX_NAMES, MATRICES, RESULTS, TERMS
 from torchdemeter.results.scaling import Scale, WeightedAverage
-from torchdemeter.stats.fdr import bayesian_fdr
+from torchdemeter.stats.fdr import call_fdr
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -86,7 +86,7 @@ def _annotations(screens: "Screens", controls: "Controls | None", terms: dict[st
 def _reported(block: dict[str, np.ndarray], scale: Scale) -> dict[str, np.ndarray]:
     reported = {name: scale.for_matrix(name).apply(values) for name, values in block.items()}
     if "dependency_fdr" not in reported:
-        reported["dependency_fdr"] = bayesian_fdr(1 - block["dependency_probability"], axis=1)
+        reported["dependency_fdr"] = call_fdr(1 - block["dependency_probability"], axis=1)
     return reported
 
 

@@ -10,12 +10,13 @@ from torchdemeter.stats.terms import Terms
 
 LEVELS = [0.25 * math.sinh(0.2 * step) for step in range(-24, 23)]  # finest near 0; -15 to 10
 INERT_WIDTH = 0.045
-WEAK_WIDTHS = (0.2, 0.4, 0.8)
+WEAK_WIDTHS, WEAK_GROWTH = (0.2, 0.4, 0.8), 0.8  # of weak depletion, and the size of weak enrichment
 SIZES, SIZE_SCATTER = (1.5, 2.4, 3.6, 5.5, 9.0), 0.3  # of hits, and the SD of their logs
 INERT_GENES, ACTIVE_GENES, ENRICHED_SHARE = 5.0, 1.0, 0.1  # the weight of the starting prior, and its lean
-# Weak effects in many genes look almost like chance. These settle what the data cannot: a share of the genes is
-# counted once more as inert, and the evidence for enrichment is discounted, since few knockdowns make cells grow.
-INERT_SHARE, ENRICHED_DISCOUNT = 0.01, 0.9
+# Weak effects in many genes look almost like chance, in a library of any size. So a part of the prior grows with the
+# library: these shares of its genes count once more, as inert and as weakly enriched, and since few knockdowns make
+# cells grow, the evidence for more enrichment than that is discounted.
+INERT_SHARE, GROWTH_SHARE, ENRICHED_DISCOUNT = 0.01, 0.01, 0.5
 ITERATIONS = 30
 
 
@@ -31,9 +32,9 @@ class EffectPrior(Terms):
             torch.tensor(values, device=device) for values in (LEVELS, [INERT_WIDTH], WEAK_WIDTHS, SIZES)
         )
         self.cells = torch.gradient(self.levels)[0]
-        ratio = (self.levels / torch.cat([-sizes, sizes])[:, None]).clamp_min(1e-3)
+        ratio = (self.levels / torch.cat([-sizes, sizes, sizes.new_tensor([WEAK_GROWTH])])[:, None]).clamp_min(1e-3)
         hits = normalised(likelihood(-0.5 * (ratio.log() / SIZE_SCATTER) ** 2 - ratio.log()) * self.cells)
-        active = torch.cat([half_normals(self.levels, weak), hits])
+        active = torch.cat([half_normals(self.levels, weak)[: len(weak)], hits])
         self.basis = torch.cat([half_normals(self.levels, inert).mean(0, keepdim=True), active])
         self.enriched = self.basis @ self.levels > INERT_WIDTH
         shares = normalised(torch.where(self.enriched[1:], ENRICHED_SHARE, 1 - ENRICHED_SHARE))
@@ -53,5 +54,7 @@ class EffectPrior(Terms):
     def learn(self, by_level: Tensor) -> None:
         """Step towards the weights that best explain the likelihoods [genes, levels]."""
         by_component = by_level @ self.basis.T * torch.where(self.enriched, ENRICHED_DISCOUNT, 1.0)
-        counts = torch.cat([self.counts[:1] + INERT_SHARE * len(by_level), self.counts[1:]])
+        counts = self.counts.clone()
+        counts[0] += INERT_SHARE * len(by_level)
+        counts[-1] += GROWTH_SHARE * len(by_level)
         self.weights = learned_weights(by_component, self.weights, counts, ITERATIONS)[0]

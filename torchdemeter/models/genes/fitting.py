@@ -11,7 +11,7 @@ from torchdemeter.library.strands import sense_strands
 from torchdemeter.models.genes.model import GeneModel, Measurements
 from torchdemeter.models.genes.reagents import GeneEffects, Reagents
 from torchdemeter.models.genes.zero import Zero, ZeroChoice, settle_zero, trust_controls
-from torchdemeter.stats.fdr import bayesian_fdr
+from torchdemeter.stats.fdr import call_fdr
 
 FIRST_ROUNDS, LATER_ROUNDS = 4, 6  # before and after zero is settled
 FARTHEST = 9.0  # the units that the grid of effects must span
@@ -81,7 +81,7 @@ def _finish(model: GeneModel, data: Measurements, unit: float, zero: Zero) -> Ge
         sd=_array(variance.sqrt()) * scale,
         below=below,
         above=above,
-        fdr=_fdr(below, above),
+        fdr=call_fdr(1 - np.maximum(below, above)),
         unshrunk_effect=_array(unshrunk.where(error.isfinite(), torch.nan)) * scale,
         unshrunk_se=_array(error) * scale,
         on_target=_array(fit.on_target) * unit,
@@ -105,13 +105,7 @@ def _own_variance(posterior: Tensor, levels: Tensor, spread: Tensor, estimate: T
 def _under_both(first: GeneEffects, second: GeneEffects) -> GeneEffects:
     below, above = np.minimum(first.below, second.below), np.minimum(first.above, second.above)
     score = np.median([first.null_score, second.null_score, 0 * first.null_score], axis=0)
-    return replace(first, below=below, above=above, fdr=_fdr(below, above), null_score=score)
-
-
-def _fdr(below: np.ndarray, above: np.ndarray) -> np.ndarray:
-    """A list of many sure hits has room for false ones, but takes no gene that more likely does nothing."""
-    local = 1 - np.maximum(below, above)
-    return np.where(local < 0.5, bayesian_fdr(local), local)
+    return replace(first, below=below, above=above, fdr=call_fdr(1 - np.maximum(below, above)), null_score=score)
 
 
 def _array(tensor: Tensor) -> np.ndarray:

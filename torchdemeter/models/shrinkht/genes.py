@@ -9,7 +9,7 @@ from torchdemeter.models.genes.fitting import fit_genes
 from torchdemeter.models.genes.reagents import Reagents
 from torchdemeter.models.genes.zero import ZeroChoice
 from torchdemeter.models.shrinkht.scoring import Scores
-from torchdemeter.stats.fdr import bayesian_fdr
+from torchdemeter.stats.fdr import call_fdr
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +45,7 @@ def score_genes(
         "effect": -found.effect,
         "sd": found.sd,
         "lfdr": lfdr,
-        "fdr": bayesian_fdr(lfdr),
+        "fdr": call_fdr(lfdr),
         "unshrunk_effect": -found.unshrunk_effect,
         "unshrunk_se": found.unshrunk_se,
     }

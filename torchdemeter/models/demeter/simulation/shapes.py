@@ -49,6 +49,7 @@ SHAPES = {
 GENE_KINDS = {"essential": 0.1, "selective": 0.04, "growth": 0.015}
 SECOND_TARGET_SHARE = 0.02
 UNTARGETED_SHARE = 0.03
+TOXIC_SHAPE, TOXIC_SCALE = 0.5, 0.8  # of the gamma distribution of a hairpin's own toxicity, in log2
 
 
 def invent_truth(shape: Shape, rng: np.random.Generator) -> tuple[Truth, np.ndarray]:
@@ -72,7 +73,7 @@ def invent_truth(shape: Shape, rng: np.random.Generator) -> tuple[Truth, np.ndar
         seed_effect=_seed_effects(len(library.seeds), shape.lines, rng),
         gene_efficacy=rng.beta(1.5, 1.1, hairpins),
         seed_efficacy=rng.beta(3, 1.2, hairpins),
-        off_target=rng.laplace(0, 0.2, hairpins),
+        off_target=_off_targets(hairpins, rng),
         noise_factor=8 / rng.gamma(9, size=hairpins),
         screen_signal=signal / signal.mean(),
         screen_scale=scale / np.nanmean(scale),
@@ -139,6 +140,12 @@ def _seed_effects(seeds: int, lines: int, rng: np.random.Generator) -> np.ndarra
     toxicity = rng.exponential(0.5, seeds)
     mean = rng.normal(0.4, 0.3, seeds) - toxicity
     return (mean + (0.25 + 0.3 * toxicity) * rng.standard_normal((lines, seeds))).astype(np.float32)
+
+
+def _off_targets(hairpins: int, rng: np.random.Generator) -> np.ndarray:
+    """As in real screens, most are small, and a long tail reaches as deep as essential genes do."""
+    toxic = rng.spawn(1)[0].gamma(TOXIC_SHAPE, TOXIC_SCALE, hairpins) - TOXIC_SHAPE * TOXIC_SCALE
+    return rng.laplace(0, 0.2, hairpins) - toxic
 
 
 def _membership(spans: tuple[Span, ...], count: int, rng: np.random.Generator) -> np.ndarray:
