@@ -56,11 +56,11 @@ def test_direct_readers_see_the_reported_scale(tmp_path):
             np.testing.assert_array_equal(file[name], values)
 
 
-def test_fdr_is_taken_within_each_line(tmp_path):
+def test_fdr_is_taken_within_each_line_and_is_local_for_likely_inert_genes(tmp_path):
     made = MadeUp()
-    made.matrices["dependency_probability"][0] = [0.9, np.nan, 1, 0.5, 0.5, 0, 0.1]
+    made.matrices["dependency_probability"][0] = [0.9, np.nan, 1, 0.6, 0.6, 0, 0.1]
     fdr = made.write(tmp_path).dependency_fdr.iloc[0]
-    np.testing.assert_allclose(fdr, [0.05, np.nan, 0, 0.275, 0.275, 0.5, 0.4], atol=1e-6)
+    np.testing.assert_allclose(fdr, [0.05, np.nan, 0, 0.225, 0.225, 1, 0.9], atol=1e-6)
 
 
 def test_each_filtered_gene_has_its_reason(tmp_path):

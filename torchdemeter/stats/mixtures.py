@@ -34,12 +34,12 @@ def half_normals(grid: Tensor, widths: Tensor) -> Tensor:
 
 def learned_weights(
     likelihoods: Tensor, start: Tensor, prior_counts: Tensor | float = 0.0, iterations: int = 300
-) -> tuple[Tensor, float]:
+) -> tuple[Tensor, Tensor]:
     """Return the weights that best explain `likelihoods` [items, components], and the log-likelihood at them."""
     weights = normalised(start)
     for _ in range(iterations):
         weights = reweighted(weights, (likelihoods @ weights).reciprocal_() @ likelihoods, prior_counts)
-    return weights, float((likelihoods @ weights).double().log().sum())
+    return weights, (likelihoods @ weights).double().log().sum()
 
 
 def log_concave_weights(likelihoods: Tensor, centre: float, width: float) -> Tensor:

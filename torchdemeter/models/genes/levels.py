@@ -54,7 +54,7 @@ class Levels(Terms):
         self.chunks = [(a, b, int(starts[a]), int(starts[b])) for a, b in itertools.pairwise(cuts)]
         self.declare("log_likelihood", f"genes {levels}")
         self.declare("left_out", "pairs 2")  # for each pair: the gene's mean and variance without that reagent
-        self.of_loose = 0.0  # the log-likelihood of reagents without a target
+        self.of_loose: Tensor | float = 0.0  # the log-likelihood of reagents without a target
 
     def first_genes(self) -> Tensor:
         """[reagents]: one gene of each, where a reagent without a target has its own."""
@@ -117,7 +117,7 @@ class Levels(Terms):
             plain[part] = heights.mul_(weight) @ powers  # the posterior of class and level
             scored[part] = heights.mul_(root).mul_(fall.index_select(0, cells).view_as(root)) @ powers
         self.log_likelihood = log_likelihood[: self.sizes["genes"]]
-        self.of_loose = float(log_likelihood[self.sizes["genes"] :, 0].double().sum())
+        self.of_loose = log_likelihood[self.sizes["genes"] :, 0].double().sum()
         left_out[:, 1] = (left_out[:, 1] - left_out[:, 0] ** 2).clamp_min(0)
         self.left_out.lerp_(left_out, MESSAGE_STEP)
 

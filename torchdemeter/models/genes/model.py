@@ -52,7 +52,7 @@ class GeneModel(Terms):
         """`targets` [2, pairs] are reagents and their genes. `groups` [reagents] are sub-libraries, from 0."""
         device, reagents = groups.device, len(groups)
         super().__init__({"hairpins": reagents, "genes": genes}, device)
-        self.groups = groups
+        self.set_groups(groups)
         self.chance, self.effects, self.efficacies = Chance(device), EffectPrior(device), EfficacyPrior(device)
         self.levels = Levels(targets, reagents, genes, len(self.effects.levels))
         self.seeds = strands and SeedRegression(strands, self.levels.first_genes())
@@ -64,6 +64,10 @@ class GeneModel(Terms):
         for name in ("seed_effect", "seed_variance", "composition_effect"):
             self.declare(name, "hairpins")
         self.declare("widening", "")  # the slope of the log of chance's size in the predicted toxicity
+
+    def set_groups(self, groups: Tensor) -> None:
+        self.groups = groups.unique(return_inverse=True)[1]
+        self.group_count = int(self.groups.max()) + 1
 
     def start(self, data: Measurements) -> None:
         """Put zero where the genes of each group lie densest."""
@@ -79,7 +83,7 @@ class GeneModel(Terms):
         fit = self.levels.update(residual, noise, size, exposure, self.classes(data), self.chance, self.effects, prior)
         self._move_zero(fit.score * self.anchors, data.value - self.inert_mean(data) - fit.on_target)
         null_variance = noise + size**2 * self.chance.variance()
-        self.effects.learn((self.by_level() * data.by_level + 1e-30)[self.inert == 0])
+        self.effects.learn((self.by_level() * data.by_level + 1e-30).where(self.inert[:, None] == 0, 1.0))
         self.chance.learn(fit.by_component)
         information = (fit.expected / self.efficacies.moments()[0]) ** 2 / null_variance
         self.efficacies.learn(
@@ -140,10 +144,10 @@ class GeneModel(Terms):
         """[genes, levels]"""
         return normalised(self.by_level() * self.prior(data) + 1e-36)
 
-    def log_evidence(self, data: Measurements) -> float:
+    def log_evidence(self, data: Measurements) -> Tensor:
         """The log marginal likelihood at the last round."""
         joint = self.levels.log_likelihood + self.prior(data).log()
-        return float(joint.logsumexp(1).double().sum()) + self.levels.of_loose
+        return joint.logsumexp(1).double().sum() + self.levels.of_loose
 
     def least_squares(self, data: Measurements, effect: Tensor) -> tuple[Tensor, Tensor]:
         """Return each gene's unshrunk effect, with the other genes of its reagents held at `effect`, and its variance
@@ -175,7 +179,7 @@ class GeneModel(Terms):
 
         They understate it where values are more precise than any part of chance, so no step passes the usual `left`.
         """
-        weight, sums, reach = score**2 + 1e-9, score.new_zeros(int(self.groups.max()) + 1, 3), left.abs().median()
+        weight, sums, reach = score**2 + 1e-9, score.new_zeros(self.group_count, 3), left.abs().median()
         gradient, information, moment = sums.index_add_(
             0, self.groups, torch.stack([score, weight, weight * self.zero], 1)
         ).T

@@ -142,7 +142,7 @@ def _trial(
         if remaining == FREE_ROUNDS and not anchored:
             trial.anchors.fill_(1.0)
         trial.update(some)
-    return trial.log_evidence(some), trial
+    return float(trial.log_evidence(some)), trial
 
 
 def _adopt(model: GeneModel, trial: GeneModel) -> float:

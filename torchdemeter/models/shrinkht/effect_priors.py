@@ -118,7 +118,7 @@ def spike_prior(
     counts = torch.full((len(shapes),), 0.5 / len(shapes))  # so that no distance is ruled out
     counts[0] = min(_SPIKE_COUNTS, len(evidence) / 10)
     weights, value = learned_weights(likelihoods @ shapes.T, counts + 0.3, counts)
-    return EffectPrior((weights @ shapes).double().numpy(), means, sds), value + constant
+    return EffectPrior((weights @ shapes).double().numpy(), means, sds), float(value) + constant
 
 
 def inactive_spread(evidence: ReagentEvidence, noise: NoisePrior, centre: float | None) -> float:

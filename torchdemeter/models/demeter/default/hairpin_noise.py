@@ -31,7 +31,7 @@ class HairpinNoise(Terms):
         terms = torch.stack([torch.ones_like(size), size])
         start, pull = size.new_tensor([1.0, RISE]), RISE_SD**-2
         gram = terms * weight @ terms.T + pull * torch.eye(2, device=size.device)
-        base, slope = torch.linalg.solve(gram, terms @ (weight * estimate) + pull * start)
+        base, slope = torch.linalg.solve_ex(gram, terms @ (weight * estimate) + pull * start).result
         self.rise = slope.clamp_min(0) / base.clamp_min(0.1)
         self.expected = 1 + self.rise * size
         own = shrink_variances(estimate / self.expected, information * self.expected**2, 1.0)

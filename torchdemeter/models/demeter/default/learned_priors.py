@@ -46,7 +46,6 @@ STEADY_EPOCHS = 6  # after which the steps shrink
 PRIOR_ITERATIONS = 20  # of expectation-maximisation in an epoch
 SLOPE_WEIGHT = 0.5  # of the evidence from screen signal, which an off-target effect can follow too
 TRUST_LINES = 12  # the lines at which the evidence on an efficacy counts half; with few, it mostly fits their noise
-ZERO_EPOCH = 2  # in which zero is settled, once the lines have said something of the efficacies
 ENOUGH_LINES = 8  # to fit a hairpin's mean freely
 
 
@@ -91,6 +90,7 @@ class LearnedPriors(Terms):
         if not preset.has("outlying-hairpins"):
             self.genes.chance = Chance(device, LIGHT_TAILED)
         self.negative = torch.as_tensor(_negative_hairpins(library, controls), device=device)
+        self.settled = False
         self.zero_choice, self.sevenmers = zero, torch.as_tensor(library.seed_codes, device=device)
         self.declare("zero", "5", torch.nan)  # as `Zero.numbers` gives it, once it is settled
         self.declare("means_loss", "")
@@ -207,12 +207,10 @@ class LearnedPriors(Terms):
             seed_classes.variance(),
             (self.by_spread @ self.shapes.spreads_by_level().T + 1e-30) * likelihood(self.by_slope) + 1e-30,
         )
-        if not genes.levels.log_likelihood.any():
-            genes.start(data)
-        if self.epoch >= ZERO_EPOCH and not self.found_zero():
+        if not self.settled:  # a GPU has to report back until then
             self._settle_zero(data)
         fit = genes.update(data)
-        self.means_loss = means.log_volume() - genes.log_evidence(data)
+        self.means_loss = means.log_volume() - genes.log_evidence(data).float()
         self._set_effects(fit.efficacy, data.seed_efficacy + seed_classes.variance() * genes.seed_effect * fit.score)
         if self.learning:
             self.seed_classes.learn(seed_classes.shares, saturated(of_seeds[0]))
@@ -229,8 +227,15 @@ class LearnedPriors(Terms):
         self.support = torch.stack([genes.efficacies.log_bayes_factor(*of) for of in (by_lines + by_mean, by_lines)])
 
     def _settle_zero(self, data: Measurements) -> None:
-        """A dependency under the lower of two zeros is one under both."""
+        """Start the gene model, and after an epoch has said something of the efficacies, decide where zero lies."""
+        if not self.genes.levels.log_likelihood.any():
+            self.genes.start(data)
+            return
+        self.settled = self.epoch > 0
+        if not self.settled or self.found_zero():
+            return
         found = settle_zero(self.genes, data, self.negative, self.zero_choice)
+        # A dependency under the lower of two zeros is one under both.
         if found.source == "undecided" and found.controls is not None and found.controls < found.library:
             found = replace(settle_zero(self.genes, data, self.negative, "controls"), source="undecided")
         self.zero = self.zero.new_tensor(found.numbers())

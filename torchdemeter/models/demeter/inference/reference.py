@@ -35,10 +35,8 @@ def adopt_reference(
         if name in state and not OF_ONE_FIT.intersection(AXES[name]) and not name.startswith("census/"):
             stored.carry(stored[name], AXES[name], term)
     genes = priors.genes
-    genes.groups, genes.zero = (
-        (~priors.known).long(),
-        genes.zero.where(priors.known, genes.zero[priors.known].mean()),
-    )
+    genes.set_groups(~priors.known)
+    genes.zero = genes.zero.where(priors.known, genes.zero[priors.known].mean())
     if genes.seeds and "seed_words/codes" in state:
         words = (stored[f"seed_words/{name}"] for name in ("codes", "coefficients"))
         genes.seeds.start_from(*(term.to(priors.known.device) for term in words))
