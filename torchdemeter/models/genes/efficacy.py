@@ -5,11 +5,13 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from torchdemeter.stats.mixtures import learned_weights
 from torchdemeter.stats.terms import Terms
 
-CLASS_MEANS, CLASS_SDS = (0.03, 0.35, 0.85), (0.05, 0.17, 0.17)
+CLASS_MEANS, CLASS_SDS = (0.04, 0.4, 0.8), (0.05, 0.18, 0.13)
 EVEN_SHARES = (0.3, 0.4, 0.3)
-TRUST = 0.85  # the rest of the weight stays on even shares, which is what fixes the scale of the efficacies
+PRIOR_REAGENTS, PRIOR_SHARE = 10.0, 0.01  # the weight of those shares, which keeps the efficacies' scale from drifting
+ITERATIONS = 20
 LEAST = 0.01
 MEAN_EFFICACY = 0.5  # unless the reagents prove to be more alike than if they were uniform on [0, 1]
 EFFICACY_PRECISION = 10.0  # of the prior, roughly
@@ -61,13 +63,16 @@ class EfficacyPrior(Terms):
         prior = Classes(self.shares, self.means, self.variances)
         return prior.mean(), prior.variance()
 
-    def learn(self, classes: Tensor, weight: Tensor) -> None:
-        """Step towards the classes' shares among reagents, each weighted by how much is known of it."""
-        seen = (classes @ weight[:, None] + 10 * self.even) / (weight.sum() + 10)
-        self.shares = torch.lerp(self.even, seen, TRUST)
+    def learn(self, classes: Tensor) -> None:
+        """Step towards the shares that best explain the reagents, given their posterior `classes` under this prior."""
+        by_class, counts = (
+            (classes / self.shares).T,
+            (PRIOR_REAGENTS + PRIOR_SHARE * classes.shape[1]) * self.even[:, 0],
+        )
+        self.shares = learned_weights(by_class, self.shares[:, 0], counts, ITERATIONS)[0][:, None]
 
 
-def saturated(information: Tensor) -> Tensor:
+def _saturated(information: Tensor) -> Tensor:
     """The share of an efficacy's prior variance that `information` removes."""
     return information / (information + EFFICACY_PRECISION)
 
@@ -77,7 +82,7 @@ def conventional_factor(information: Tensor, moment: Tensor, trust: Tensor) -> T
 
     `information` and `moment` are the likelihood of each, of which only the share `trust` has been counted.
     """
-    weight, estimate = saturated(information), moment / information.clamp_min(1e-6)
+    weight, estimate = _saturated(information), moment / information.clamp_min(1e-6)
     mean = ((moment / (information + EFFICACY_PRECISION)).sum() + MEAN_EFFICACY) / (weight.sum() + 1)
     excess = weight**2 @ ((estimate - mean) ** 2 - trust / information.clamp_min(1e-6)) / mean**2
     # A uniform distribution reaches the root of 3 SDs above its mean.

@@ -14,7 +14,7 @@ from torchdemeter.library.strands import Strands
 from torchdemeter.models.genes.chance import Chance
 from torchdemeter.models.genes.composition import CompositionRegression
 from torchdemeter.models.genes.effect_prior import EffectPrior
-from torchdemeter.models.genes.efficacy import Classes, EfficacyPrior, saturated
+from torchdemeter.models.genes.efficacy import Classes, EfficacyPrior
 from torchdemeter.models.genes.levels import Levels, ReagentFit
 from torchdemeter.models.genes.seeds import SeedRegression
 from torchdemeter.stats.mixtures import likelihood, normalised
@@ -82,13 +82,9 @@ class GeneModel(Terms):
         prior, exposure = self.prior(data), data.exposure * torch.ones_like(size)
         fit = self.levels.update(residual, noise, size, exposure, self.classes(data), self.chance, self.effects, prior)
         self._move_zero(fit.score * self.anchors, data.value - self.inert_mean(data) - fit.on_target)
-        null_variance = noise + size**2 * self.chance.variance()
         self.effects.learn((self.by_level() * data.by_level + 1e-30).where(self.inert[:, None] == 0, 1.0))
         self.chance.learn(fit.by_component)
-        information = (fit.expected / self.efficacies.moments()[0]) ** 2 / null_variance
-        self.efficacies.learn(
-            fit.classes.T, saturated(information + (0 if data.efficacy is None else data.efficacy[0]))
-        )
+        self.efficacies.learn(fit.classes.T)
         # Weights that followed the predictions would shrink toxic seeds most, and so feed on themselves.
         weight = 1 / (data.variance + self.chance.variance() + fit.expected_variance)
         self._fit_sequences(data, data.value - fit.expected, weight)

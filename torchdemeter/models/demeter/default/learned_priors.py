@@ -31,7 +31,6 @@ from torchdemeter.models.genes.efficacy import (
     LEAST,
     EfficacyPrior,
     conventional_factor,
-    saturated,
 )
 from torchdemeter.models.genes.model import GeneModel, Measurements
 from torchdemeter.models.genes.zero import Zero, ZeroChoice, settle_zero
@@ -213,7 +212,7 @@ class LearnedPriors(Terms):
         self.means_loss = means.log_volume() - genes.log_evidence(data).float()
         self._set_effects(fit.efficacy, data.seed_efficacy + seed_classes.variance() * genes.seed_effect * fit.score)
         if self.learning:
-            self.seed_classes.learn(seed_classes.shares, saturated(of_seeds[0]))
+            self.seed_classes.learn(seed_classes.shares)
             self.batch_variance = means.batch_variance()
 
         inert, variance = genes.inert_mean(data), genes.inert_variance(data)
