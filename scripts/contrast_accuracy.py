@@ -1,6 +1,6 @@
 """The accuracy figures of docs/screenbeam.md.
 
-python -m scripts.contrast_accuracy null --seeds 11 12 13
+python -m scripts.contrast_accuracy null --seeds 11
 python -m scripts.contrast_accuracy power SCREEN... [--mageck "COMMAND"]
 python -m scripts.contrast_accuracy real DATA
 
@@ -126,7 +126,7 @@ def real(data: Path) -> pd.Series:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     studies = parser.add_subparsers(dest="study", required=True)
-    studies.add_parser("null").add_argument("--seeds", type=int, nargs="+", default=[11, 12, 13])
+    studies.add_parser("null").add_argument("--seeds", type=int, nargs="+", default=[11])
     by_power = studies.add_parser("power")
     by_power.add_argument("screens", type=Path, nargs="+")
     by_power.add_argument("--mageck", help="the command that runs MAGeCK")

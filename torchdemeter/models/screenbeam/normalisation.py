@@ -2,7 +2,6 @@
 
 import numpy as np
 import pandas as pd
-from scipy import stats
 
 PAPER_TOTAL = 1e6
 PSEUDOCOUNT = 1.0
@@ -55,7 +54,7 @@ def quantile_normalised(values: np.ndarray) -> np.ndarray:
     places = np.linspace(0, 1, len(values))
     seen = [np.sort(column[np.isfinite(column)]) for column in values.T]
     target = np.mean([np.interp(places, np.linspace(0, 1, len(column)), column) for column in seen], axis=0)
-    ranks = stats.rankdata(values, axis=0, nan_policy="omit") - 1
+    ranks = pd.DataFrame(values).rank().to_numpy() - 1
     return np.interp(ranks / (np.isfinite(values).sum(0) - 1).clip(1), places, target)
 
 
