@@ -44,7 +44,8 @@ class CompositionRegression(Terms):
         sample = self.words[:: 1 + len(self.words) // SAMPLE].long()
         dense = self.sds.new_zeros(len(sample), len(self.sds)).scatter_add_(1, sample, self.sds[sample])
         dense -= self.centre * self.sds
-        spreads, axes = torch.linalg.eigh(dense.T @ dense / len(dense))
+        # In single precision this does not converge for a handful of sequences, where most eigenvalues are zero.
+        spreads, axes = (part.to(dense.dtype) for part in torch.linalg.eigh((dense.T @ dense / len(dense)).double()))
         kept = spreads > 1e-5 * spreads[-1].clamp_min(1e-3)
         self.spreads, self.directions = spreads[kept], axes[:, kept]
         self.factors = torch.tensor(FACTORS, device=device)[:, None]
