@@ -142,13 +142,18 @@ def test_bad_input_is_refused(options, message):
         td.evaluate(SCORES, **options)
 
 
-def test_a_failed_screen_of_a_run_does_not_separate():
+def test_a_runs_lines_are_judged_unshrunk_and_a_failed_screen_is_named():
     made = td.simulate("demo", genes=500)
     values = made.fold_changes["lfc_1"]
     values.iloc[:, 3] = np.random.default_rng(0).permutation(values.iloc[:, 3])
     run = td.fit(values, targets=made.targets, positive=made.positive, negative=made.negative)
-    auc = td.evaluate(run).lines.set_index("cell_line")["auc"]
-    assert auc[values.columns[3]] < 0.7 < 0.85 < auc.drop(values.columns[3]).min()
+    found, failed = td.evaluate(run, keep_filtered=True), values.columns[3]
+    auc = found.lines.set_index("cell_line")["auc"]
+    assert np.isnan(auc[failed])
+    assert (found.verdict.level, found.verdict.findings[0].labels) == ("caution", (failed,))
+    for line, own in run.unshrunk_effect.drop(failed).iterrows():
+        sides = (own[run.genes[f"{kind}_control"]].dropna() for kind in ("positive", "negative"))
+        assert auc[line] == pytest.approx(direct_separation(*sides)[2])
 
 
 def test_the_papers_log10_expression_gives_the_controls_of_its_rpkm():

@@ -66,11 +66,14 @@ def judge_evaluation(measures: pd.DataFrame, lines: pd.DataFrame, record: Mappin
         return Verdict([Finding("unchecked", "controls", text, advice="Give --positive and --negative.")])
     ssmd = own.ssmd if pd.isna(own.line_ssmd) else own.line_ssmd
     level, how = separation_in_words(ssmd)
-    failed = lines[(lines.method == "scores") & (lines.ssmd > FAILED_SSMD)].sort_values("ssmd", ascending=False)
+    lines = lines[lines.method == "scores"]
+    failed = lines[lines.ssmd > FAILED_SSMD].sort_values("ssmd", ascending=False)
+    blank = lines.cell_line[lines.n_positive == 0]
     better = measures.method[measures.auc > own.auc + CLEARLY_BETTER_AUC]
     found = [
         Finding(level, "controls", f"The controls {how}: their gap in standard deviations (SSMD) is {ssmd:.2f}."),
         *faults("caution", "failed_lines", "Controls do not separate in some lines.", failed.cell_line),
+        *faults("caution", "blank_lines", "Some lines have no scores to judge, as after a failed screen.", blank),
         *faults("caution", "baselines", "A baseline without a model orders the controls better.", better),
     ]
     if record["held_out"] is False:
