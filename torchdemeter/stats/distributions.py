@@ -29,7 +29,7 @@ class HeavyTailedNormal(TorchDistribution):
     A value beyond the limit has the weight of a Gaussian that is wide enough to put it at the limit.
     """
 
-    arg_constraints: ClassVar[dict[str, Any]] = {"loc": constraints.real, "scale": constraints.positive}  # type: ignore[misc]
+    arg_constraints: ClassVar[dict[str, Any]] = {"loc": constraints.real, "scale": constraints.positive}
     support = constraints.real
 
     def __init__(self, loc: Tensor, scale: Tensor, limit: float) -> None:
@@ -82,7 +82,7 @@ def gaussian_near(distribution: Any, value: Tensor, centre: Tensor, variance: Va
 
     `value - centre` is uncertain by `variance`. The Gaussian has the distribution's slopes at that difference's root
     mean square, on both sides of the centre. For a Student-t, a Laplace or any other scale mixture of Gaussians, it
-    is the tightest variational bound (Palmer et al. 2005). This general case takes the slopes from autograd.
+    is the tightest variational bound. This general case takes the slopes from autograd.
     """
     residual = value - centre
     reach = (residual.square() + variance()).sqrt_()

@@ -331,7 +331,7 @@ class Demeter2(Terms):
 
     def __getattr__(self, name: str) -> Any:
         """Reading an efficacy projects it onto [0, 1], so that the steps of any optimiser keep to its support."""
-        value = super().__getattr__(name)
+        value: Any = super().__getattr__(name)
         if name in EFFICACIES:
             value.data.clamp_(0, 1)
         return value

@@ -132,7 +132,8 @@ def model_preset(name: str, *, precisions: Precisions | None = None, without: Co
     if unknown := without - set(get_args(Switch) if name == "default" else ()):
         raise InputError(f"without: {min(unknown)!r} is not a part. The default's are {', '.join(get_args(Switch))}.")
     if name == "default":
-        return replace(DEFAULT, without=without, **({"outlier_limit": None} if "outlying-values" in without else {}))
+        limit = None if "outlying-values" in without else DEFAULT.outlier_limit
+        return replace(DEFAULT, without=without, outlier_limit=limit)
     sds = {term: precision**-0.5 for term, precision in asdict(precisions or Precisions()).items()}
     spreads = {f"{kind}_spread": sds.pop(f"{kind}_deviation") for kind in ("gene", "seed")}
     spreads["further_spread"], sds["further_mean"] = spreads["seed_spread"], sds["seed_mean"]

@@ -47,7 +47,7 @@ EVIDENCE = {"held": "evidence", "earlier.evidence": "reference"}
 
 def state_of(training: Training) -> dict[str, Tensor]:
     """Views of all that is not [lines, effects]. Nothing here depends on the device or the ranks."""
-    state = {}
+    state: dict[str, Tensor] = {}
     for path, (tensor, _) in training.declared().items():
         owner, _, attribute = path.rpartition(".")
         if path in EVIDENCE:

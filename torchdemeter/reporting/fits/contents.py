@@ -1,6 +1,7 @@
 """What the report of a fit says."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import pandas as pd
 
@@ -121,18 +122,40 @@ def _batch_table(run: Results, screens: pd.DataFrame) -> pd.DataFrame:
     return table.reindex(run.labels("batches")).assign(hairpins=hairpins).reset_index()
 
 
+def _inference(record: dict[str, Any]) -> list[str]:
+    """What was variational, and what was not."""
+    model, sentences = record.get("model", {}), []
+    if changes := [*model.get("overrides", ()), *model.get("effects", ())]:
+        sentences.append(f"The model was extended by the user ({model['class']}: {', '.join(changes)}).")
+    if model.get("without"):
+        sentences.append(f"These parts of the model were switched off: {', '.join(model['without'])}.")
+    if record["training"].get("own_loop"):
+        return [*sentences, "The model was trained by the user's own loop, and its posterior taken to be Gaussian."]
+    variational = "were approximated by stochastic variational inference in Pyro (Bingham et al. 2019)."
+    if record["settings"]["preset"] == "paper":
+        return [
+            *sentences,
+            "The priors were fixed Gaussians, as in the paper. Efficacies, screen signals and scales were point "
+            f"estimates from block coordinate ascent. The other terms' posteriors {variational}",
+        ]
+    rare = "deviation_prior" not in model.get("overrides", ()) and "rare-dependencies" not in model.get("without", ())
+    return [
+        *sentences,
+        f"Each cell line's own effects and the hairpins' means {variational}",
+        "The other steps were not variational. Priors, noise and efficacies were estimated by empirical Bayes, genes' "
+        "means were integrated on a grid, and sequence effects were predicted with each gene's hairpins left out.",
+        *["Effects were finally reweighted under a mixture prior for rare dependencies."] * rare,
+    ]
+
+
 def _methods(run: Results, sizes: dict[str, str]) -> str:
     record, kind = run.record, run.array("library/sequence_kind")
-    paper = record["settings"]["preset"] == "paper"
     reference = any(source["role"] == "reference" for source in record["inputs"])
     sentences = [
         f"Fold changes of {sizes['hairpins']} in {sizes['lines']} ({sizes['batches']}) were analysed with torchdemeter "
         f"{record['version']}, using the DEMETER2 model (McFarland et al. 2018).",
         "Seed effects were not modelled." if kind == "none" else f"Each hairpin had two 7-base seeds ({kind} layout).",
-        "The priors were fixed Gaussians, as in the paper."
-        if paper
-        else "The priors were learned from the data, with a mixture for rare dependencies.",
-        "Posteriors were approximated by stochastic variational inference in Pyro (Bingham et al. 2019).",
+        *_inference(record),
         *["The screens were scored against a reference run, on its scale."] * reference,
         "Gene effects were scaled so that the median negative control is 0 and the median positive control -1."
         if run.scale.from_controls

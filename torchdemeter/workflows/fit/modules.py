@@ -44,7 +44,8 @@ def require_same_axes(module: Demeter2, screens: Screens) -> None:
     if not isinstance(module, Demeter2):
         raise InputError(f"{module!r} is not a module. Make one with Demeter2.from_screens(screens), or a subclass's.")
     library, mend = screens.library, "Make it with from_screens, from these screens."
-    names = (library.hairpins, library.genes, library.seeds, screens.lines, [batch.name for batch in screens.batches])
+    batches = np.array([batch.name for batch in screens.batches], object)
+    names = (library.hairpins, library.genes, library.seeds, screens.lines, batches)
     for axis, labels in zip(OWN_AXES, names, strict=True):
         if not np.array_equal(module.labels(axis), labels):
             raise InputError(f"The module has the {axis} {some(module.labels(axis))}, not {some(labels)}. {mend}")

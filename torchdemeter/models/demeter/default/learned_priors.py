@@ -52,6 +52,7 @@ class LearnedPriors(Terms):
     batch_variance: Tensor
     known_precision: Tensor
     means_loss: Tensor
+    further_variance: Tensor
     by_spread: Tensor
     by_slope: Tensor
     zero: Tensor
@@ -93,6 +94,7 @@ class LearnedPriors(Terms):
         self.zero_choice, self.sevenmers = zero, torch.as_tensor(library.seed_codes, device=device)
         self.declare("zero", "5", torch.nan)  # as `Zero.numbers` gives it, once it is settled
         self.declare("means_loss", "")
+        self.declare("further_variance", "further")
         self.declare("known_precision", "hairpins")  # of a hairpin's mean, from a reference
         self.declare("batch_variance", "", BATCH_VARIANCE)
         self.declare("by_spread", f"genes {len(self.shapes.spreads)}", 1.0)  # likelihoods

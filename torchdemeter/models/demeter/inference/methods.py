@@ -124,7 +124,6 @@ class Learned(Method):
         if self.module.preset.has("failed-screens"):
             training.blocks.left_out = failed_screens(training.screens)
         self.mixture = MixtureGenes(self.module)
-        self.priors.declare("further_variance", "further")
 
     def start(self, slope: Tensor, variance: Tensor) -> str:
         training, priors, census = self.training, self.priors, self.census

@@ -124,7 +124,7 @@ class OwnParameters(Terms):
             self.gradient += self.ranks.total(through_means)
         values = self.values.detach().requires_grad_()
         with isolated():
-            optimiser = pyro.optim.Rprop({"step_sizes": (0.0, float(10 * self.first_step_size.max()))})  # type: ignore[attr-defined]
+            optimiser = pyro.optim.Rprop({"step_sizes": (0.0, float(10 * self.first_step_size.max()))})
             values.grad = torch.zeros_like(values)
             optimiser([values])  # moves nothing, and makes the state that is replaced here
             optimiser.optim_objs[values].state[values].update(prev=self.last_gradient, step_size=self.step_size)

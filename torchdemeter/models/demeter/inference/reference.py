@@ -28,6 +28,7 @@ def adopt_reference(
 ) -> None:
     """Give a new `training`, whose library includes the reference's, the `state` that the reference ended with."""
     priors, stored = training.priors, _Stored(state, labels, training.screens.library)
+    assert training.mixture is not None
     training.progress.unit = unit
     priors.earlier_lines = priors.known.new_tensor(len(labels["lines"]), dtype=torch.float32)
     priors.known = (stored.places["hairpins"] >= 0).to(priors.known.device)
