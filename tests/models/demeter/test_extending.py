@@ -93,6 +93,21 @@ def test_a_tight_prior_makes_the_lines_alike(screens, plain, options):
     assert run.gene_effect.mean().corr(plain.gene_effect.mean()) > 0.6
 
 
+def test_a_likelihood_with_a_fixed_noise_sets_the_standard_errors(screens):
+    class Fixed(td.Demeter2):
+        def likelihood(self, mean, sd):
+            return dist.Normal(mean, self.sd)
+
+    errors = []
+    for sd in (0.3, 3.0):
+        model = Fixed.from_screens(screens)
+        model.sd = sd
+        run = td.fit(screens, model=model, max_epochs=6)
+        assert run.screens["noise_variance"].between(0.01, 10).all()
+        errors.append(run.unshrunk_se.median(axis=None))
+    assert errors[1] > 2 * errors[0]
+
+
 def test_a_mean_that_is_not_linear_in_equation_one_is_allowed_for(truth, screens, plain):
     class Saturating(td.Demeter2):
         def forward(self, lines, batch=0, deviations=None):

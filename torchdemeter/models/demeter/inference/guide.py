@@ -136,6 +136,14 @@ class LineGuide:
             parts.append(replace(part, values=(part.values - added.T).mul_(part.mask())))
         return replace(block, parts=tuple(parts))
 
+    @torch.no_grad()
+    def uses_noise(self, block: Block) -> bool:
+        """Whether the likelihood follows the module's noise variance, which cannot be learned otherwise."""
+        deviations = self.module.deviations.index_select(0, block.lines).T
+        doubled = self.model.with_terms({"noise_variance": 2 * self.model.noise_variance})
+        first, second = (self.sites(block, deviations, model).likelihoods[0] for model in (self.model, doubled))
+        return not torch.equal(*(site.distribution.log_prob(site.value) for site in (first, second)))
+
     def store(self, block: Block, solution: Solution) -> None:
         self.module.deviations.index_copy_(0, block.lines, solution.deviations.T)
 

@@ -15,7 +15,7 @@ from torchdemeter.models.demeter.inference.blocks import Block
 from torchdemeter.models.demeter.inference.evidence import row_sums
 from torchdemeter.models.demeter.inference.guide import LEVERAGE, LineGuide, Site, isolated, likelihood_near
 from torchdemeter.models.demeter.inference.ranks import Ranks
-from torchdemeter.models.demeter.inference.solver import Solution
+from torchdemeter.models.demeter.inference.solver import Solution, marginals
 from torchdemeter.models.demeter.module import Demeter2
 from torchdemeter.stats.terms import Terms
 
@@ -102,7 +102,8 @@ class OwnParameters(Terms):
                     at = site.centre + _reach(site, LEVERAGE * site.sd**2)
                     gains.append((site.distribution.log_prob(at).T * mask).sum())
         if model.overrides("deviation_prior"):
-            site, variance = sites.prior, guide.unit**2 / (solution.curvature + solution.prior_precision(guide.module))
+            information = marginals(guide.module, block, solution).information
+            site, variance = sites.prior, guide.unit**2 / (information + solution.prior_precision(guide.module))
             with torch.enable_grad():
                 at = site.centre.detach() + _reach(site, variance.T)
                 gains.append((site.distribution.log_prob(at).T * solution.curvature.sign()).sum())

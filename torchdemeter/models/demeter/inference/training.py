@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -33,6 +33,7 @@ MOST_MINIBATCHES = 32
 MOST_PARAMETER_EPOCHS = 20
 RELEARNING_ROUNDS = 4  # as many as a new fit has had after its first epoch
 GIVEN_ITERATIONS = 30  # of conjugate gradients, for lines that are visited once
+NOISES = ("noise_variance", "hairpin_noise")
 Figures = dict[str, Any]
 
 
@@ -177,8 +178,12 @@ class Training(Terms):
             self.own.forget_sums()
         optimiser = NaturalGradient(self._update if update else lambda: None)
         svi = SVI(partial(lines_model, self.model), self.guide, optimiser, self.elbo(scored=scored))
+        fixed = {} if self._learns_noise else {name: getattr(self.module, name).clone() for name in NOISES}
         with isolated(), pyro.get_param_store().scope():
-            return svi.step(self.blocks(self.minibatches[index]), self.held[index])
+            loss = svi.step(self.blocks(self.minibatches[index]), self.held[index])
+        for name, noise in fixed.items():
+            setattr(self.module, name, noise)
+        return loss
 
     def relearn(self) -> None:
         """Fit anew, to the evidence that is held, the priors that a checkpoint of format 1 lacks."""
@@ -194,6 +199,11 @@ class Training(Terms):
 
     def own_settled(self) -> bool:
         return self.own is None or self.own.settled
+
+    @cached_property
+    def _learns_noise(self) -> bool:
+        changed = self.model.overrides("likelihood") or self.model.overrides("noise")
+        return not changed or self.guide.uses_noise(next(self.own_blocks()))
 
     def _update(self) -> None:
         self.method.update(Evidence(self.module, self.held.sum(0).add_(self.earlier.evidence if self.earlier else 0)))
