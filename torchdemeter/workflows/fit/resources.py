@@ -84,7 +84,7 @@ def _freed_memory_kept() -> Iterator[None]:
     """
     libc, trim_threshold, mmap_threshold = ctypes.CDLL(None), -1, -3  # see mallopt(3)
     libc.mallopt(mmap_threshold, 2**25)
-    libc.mallopt(trim_threshold, 2**28)
+    libc.mallopt(trim_threshold, 2**27)
     try:
         yield
     finally:

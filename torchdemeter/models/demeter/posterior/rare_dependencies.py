@@ -50,18 +50,18 @@ class DeviationTables:
     def posterior(self, shapes: Tensor, value: Tensor, sd: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Return the probability, mean and variance [2, genes, lines] of the bulk and of the outlier, given each
         gene's posterior over shapes."""
-        size, found = GENES_AT_ONCE["cpu" if value.device.type == "cpu" else "cuda"], []
-        for some_shapes, some_values, some_sds in zip(
-            shapes.split(size), value.split(size), sd.split(size), strict=True
-        ):
-            points, weights = _corners(some_values, some_sds)
-            points += (
-                Z_POINTS * SD_POINTS * torch.arange(len(points), device=value.device, dtype=points.dtype)[:, None, None]
-            )
+        # A gene's own table needs only the rows of its SDs, so genes with like SDs are taken together. Where nothing is
+        # measured the result is a blank, and any row will do.
+        widest = sd.nan_to_num(posinf=0.0).amax(1, keepdim=True)
+        sd, moments = torch.minimum(sd, widest), value.new_empty(5, *value.shape)
+        for genes in widest[:, 0].argsort().split(GENES_AT_ONCE["cpu" if value.device.type == "cpu" else "cuda"]):
+            points, weights = _corners(value[genes], sd[genes])
+            first, last = int(points.min()), int(points.max()) + 1
+            tables = (shapes[genes] @ self.moments[:, 5 * first : 5 * last]).view(-1, 5)
+            rows = torch.arange(len(genes), device=value.device, dtype=points.dtype)
+            points += ((last - first) * rows - first)[:, None, None]
             starts = torch.arange(0, points.numel() + 1, 4, device=value.device, dtype=points.dtype)
-            tables = (some_shapes @ self.moments).view(-1, 5)
-            found.append(bag_sums(tables, points.flatten(), starts, weights.flatten()).T.contiguous())
-        moments = torch.cat(found, dim=1).view(5, *value.shape)
+            moments[:, genes] = bag_sums(tables, points.flatten(), starts, weights.flatten()).T.view(5, len(genes), -1)
         chance = torch.stack([1 - moments[0], moments[0]]).clamp_min_(1e-6)
         mean = moments[1:3] / chance
         return chance, mean, (moments[3:] / chance).addcmul_(mean, mean, value=-1).clamp_min_(0)
