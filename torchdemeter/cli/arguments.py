@@ -41,7 +41,8 @@ def add_arguments(
             continue
         parameter, text = parameters[name], meanings.get(name, "")
         text = re.sub(r"`(\w+)`", lambda found: shown.get(found[1], found[1]), text).replace("`", "")
-        how = _shape(parameter) | {"default": SUPPRESS, "help": (text + _default(parameter)).replace("%", "%%")}
+        how = _shape(parameter)
+        how.update(default=SUPPRESS, help=(text + _default(parameter)).replace("%", "%%"))
         required = name in needed
         if not shown[name].startswith("-"):
             how["nargs"] = ("+" if required else "*") if "nargs" in how else (None if required else "?")
