@@ -183,13 +183,14 @@ class GeneModel(Terms):
         self.zero += ((gradient + pull) / (information + 1 / GROUP_SD**2)).clamp(-reach, reach)[self.groups]
 
     def _chance_size(self, predicted: Tensor) -> Tensor:
-        return (-self.widening * predicted.tanh()).exp()
+        """A toxic sequence widens chance. A benign one does not narrow it, or its long tail would pass for genes."""
+        return (-self.widening * predicted.clamp_max(0).tanh()).exp()
 
     def _learn_widening(self, data: Measurements, fit: ReagentFit) -> None:
         """One scoring step, on the absolute residuals."""
         predicted, variance = self.by_sequence(data), self.inert_variance(data) + fit.expected_variance
         distance = (data.value - self.inert_mean(data) - fit.expected).abs() * variance.rsqrt()
-        slope = -predicted.tanh() * self._chance_size(predicted) ** 2 * self.chance.variance() / variance
+        slope = -predicted.clamp_max(0).tanh() * self._chance_size(predicted) ** 2 * self.chance.variance() / variance
         slope -= slope.mean()
         gradient = slope @ distance / distance.mean().clamp_min(1e-6) - self.widening / WIDENING_SD**2
         self.widening += gradient / (slope @ slope + WIDENING_SD**-2)
