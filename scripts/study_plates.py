@@ -3,7 +3,8 @@
     python scripts/study_plates.py SCREEN_FOLDER [--seeds 20] [--first-seed 1000] [--parts PART...]
 
 SCREEN_FOLDER holds the cisplatin screen of the ShrinkBayes package as HTRNAi.csv, and its design.csv. The part `roc`
-needs Rscript and limma.
+needs Rscript and limma. The part `counts` runs only if named. It takes a folder of cellHTS2 screens of cell counts,
+with the vendor's sheets in `libraries`, and --essentials: DepMap's list of common essential genes.
 """
 
 import argparse
@@ -14,6 +15,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from scipy.stats import mannwhitneyu
 
 import torchdemeter as td
 from torchdemeter.assays.arrayed.simulation import simulate_genes, simulate_matrix, simulate_wells
@@ -166,11 +168,12 @@ def true_hits(score, active, false_share):
 
 
 def genes(folder, seeds):
-    """Genome-scale screens of single siRNAs and of pools. Other scores are cut at the false share of our calls."""
-    for name, options in {"3 siRNAs a gene": {}, "pools of four": {"per_gene": 4, "pooled": True}}.items():
+    """Screens of single siRNAs and of pools. Other scores are cut at the false share of our calls."""
+    pools = {"per_gene": 4, "pooled": True}
+    for count, name, options in (18_000, "3 siRNAs", {}), (2500, "3 siRNAs", {}), (18_000, "a pool of four", pools):
         rows = []
         for seed in seeds:
-            table, truth = simulate_genes(18_000, np.random.default_rng(seed), **options)
+            table, truth = simulate_genes(count, np.random.default_rng(seed), **options)
             result, active = td.plates(table), truth > 0
             found, hits = result.genes.set_index("gene"), result.hits
             called = active[found.index[found.call != ""]]
@@ -181,16 +184,35 @@ def genes(folder, seeds):
                 rows[-1] |= {
                     f"{key} at {label}": true_hits(score, active, share + 1e-9) for key, score in scores.items()
                 }
-        print(f"{name}:\n{pd.DataFrame(rows).mean().round(3).to_string()}", flush=True)
+        print(f"{count:,} genes with {name}:\n{pd.DataFrame(rows).mean().round(3).to_string()}", flush=True)
+
+
+def counts(folder, seeds):
+    essentials = pd.read_csv(arguments.essentials).iloc[:, 0].str.split().str[0]
+    library = sorted((folder / "libraries").iterdir())
+    for screen in sorted(path.parent for path in folder.glob("*/Platelist.txt")):
+        result = td.plates(screen, library=library)
+        found, hits = result.genes.set_index("gene"), result.hits
+        essential = found.index.isin(essentials)
+        scores = {"effect": found.effect, "plain mean": hits.groupby("gene").raw_effect.mean()[found.index]}
+        pairs = essential.sum() * (~essential).sum()
+        aucs = [f"{key} {mannwhitneyu(x[essential], x[~essential])[0] / pairs:.3f}" for key, x in scores.items()]
+        wells = hits[["plate", "well", "reagent", "gene"]]
+        shuffled = [wells.assign(gene=np.random.default_rng(seed).permutation(wells.gene)) for seed in seeds]
+        nulls = [int((td.plates(screen, map=table, library=library).genes.call != "").sum()) for table in shuffled]
+        print(screen.name, *result.summary()[:2], "AUC:", *aucs, "Calls with genes shuffled:", nulls)
+        print(f"    essential: {essential[found.call != ''].mean():.0%} of calls, {essential.mean():.0%} of all")
+        print("    top:", *hits.gene[:3], dict((result.controls.call != "").groupby(result.controls.reagent).sum()))
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (screen, recovery, roc, calls, wells, genes)}
+    parts = {part.__name__: part for part in (screen, recovery, roc, calls, wells, genes, counts)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--seeds", type=int, default=20)
     parser.add_argument("--first-seed", type=int, default=1000)
-    parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
+    parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts)[:-1])
+    parser.add_argument("--essentials", type=Path)
     arguments = parser.parse_args()
     for part in arguments.parts:
         parts[part](arguments.folder, range(arguments.first_seed, arguments.first_seed + arguments.seeds))

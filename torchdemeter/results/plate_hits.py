@@ -61,7 +61,7 @@ GENES = TableFormat(
         ),
         Column("sd", "float", "The effect's posterior SD."),
         Column("lfdr", "float", "The probability that the gene does not act in the direction asked for."),
-        Column("fdr", "float", "The mean of the lfdrs at or below this one."),
+        Column("fdr", "float", "The mean of the lfdrs at or below this one; or its own, if that is a half or more."),
         Column("call", "text", "For a hit, what its knockdown does, in words; otherwise blank."),
         Column("unshrunk_effect", "float", "The effect with seeds corrected, but without the genes' prior."),
         Column("unshrunk_se", "float", "Its standard error."),
