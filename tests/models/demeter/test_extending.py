@@ -79,11 +79,18 @@ def test_a_planted_covariate_is_recovered_at_little_cost(truth, screens, plain, 
     assert error(run.gene_effect, truth) < 1.15 * error(plain.gene_effect, truth)
 
 
-def test_a_student_likelihood_lowers_the_error_on_heavy_tailed_values(truth, screens):
-    shape = screens.batches[0].values[:].shape
-    wild = plus(screens, np.random.default_rng(0).choice([0, -6, 6], shape, p=[0.92, 0.04, 0.04]))
-    robust = td.fit(wild, model=Student.from_screens(wild))
-    assert error(robust.gene_effect, truth) < 0.95 * error(td.fit(wild).gene_effect, truth)
+def test_a_student_likelihood_lowers_the_error_on_heavy_tailed_values():
+    errors = []
+    for seed in (7, 8, 9):
+        truth = td.simulate("focused", genes=150, lines=16, seed=seed)
+        screens = screens_of(truth)
+        shape = screens.batches[0].values[:].shape
+        wild = plus(screens, np.random.default_rng(0).choice([0, -6, 6], shape, p=[0.92, 0.04, 0.04]))
+        errors.append(
+            [error(td.fit(wild, model=model).gene_effect, truth) for model in (Student.from_screens(wild), None)]
+        )
+    robust, usual = np.mean(errors, axis=0)
+    assert robust < 0.9 * usual
 
 
 @pytest.mark.parametrize("options", [{}, {"preset": "paper", "rounds": 1}])

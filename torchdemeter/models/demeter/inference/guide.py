@@ -130,9 +130,8 @@ class LineGuide:
         if not self.model.overrides("forward"):
             return block
         parts, deviations = [], self.module.deviations[block.lines]
-        for part in block.parts:
-            added = self.model(block.lines, part.batch, deviations * self.unit) / self.unit
-            added -= self.module(block.lines, part.batch, deviations)
+        for part, site in zip(block.parts, self.sites(block, deviations.T).likelihoods, strict=True):
+            added = site.centre / self.unit - self.module(block.lines, part.batch, deviations)
             parts.append(replace(part, values=(part.values - added.T).mul_(part.mask())))
         return replace(block, parts=tuple(parts))
 

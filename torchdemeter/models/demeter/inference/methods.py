@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from torchdemeter.models.demeter.inference.training import Figures, Training
 
 # A round of the first stage need not solve exactly: the next one starts from where it ends.
-ROUND_SWEEPS, FIRST_SWEEPS, ROUND_ITERATIONS = 2, 6, 5
+ROUND_SWEEPS, FIRST_SWEEPS, ROUND_ITERATIONS = 2, 6, 3
 
 
 class Method:
@@ -209,7 +209,10 @@ class Fixed(Method):
                 training.svi_step(index, update=index == steps - 1, scored=False)
             for block in training.own_blocks():
                 self.module.deviations[block.lines] += self.priors.deviation_shift
+        training.publish()
         with training.guide.efficacies_held():
+            for block in training.own_blocks():
+                training.guide(block)
             loss = stage.loss()
         training.step_own_parameters()
         fall = (losses[-1] - loss) / abs(losses[-1]) if losses else None

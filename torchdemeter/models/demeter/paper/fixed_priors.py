@@ -15,7 +15,7 @@ from torchdemeter.models.demeter.module import Demeter2, untouched_zeros
 from torchdemeter.stats.ridge import conjugate_gradients
 from torchdemeter.stats.terms import Terms
 
-MEAN_ITERATIONS = 25
+MEAN_ITERATIONS = 15
 
 
 class FixedPriors(Terms):
