@@ -37,9 +37,9 @@ def read_contents(
 ) -> Contents:
     """`reagents` has what the map says: `reagent`, `gene` and `sequence`. The `library` fills in the rest."""
     labels, genes = (reagents[name].to_numpy(object) for name in ("reagent", "gene"))
-    spelled = as_reagents(labels)
-    own = [all(map(is_sequence, label.split(POOL_JOINER))) for label in spelled]
-    sequences = np.where(reagents["sequence"] != "", as_reagents(reagents["sequence"]), np.where(own, spelled, ""))
+    own = [is_sequence(label.partition(POOL_JOINER)[0]) for label in labels]  # the ids may be the sequences
+    written = np.where(reagents["sequence"] != "", reagents["sequence"], np.where(own, labels, ""))
+    sequences = as_reagents(written)
     source = "The map"
     if library is not None:
         sheet = read_library_sheet(library, record, shortest=0, pools=True)
