@@ -7,7 +7,7 @@ from torch import Tensor
 
 from torchdemeter.models.demeter.inference.blocks import Block
 from torchdemeter.models.demeter.inference.census import Census
-from torchdemeter.models.demeter.inference.evidence import Evidence, row_sums
+from torchdemeter.models.demeter.inference.evidence import Evidence, noise_share, row_sums
 from torchdemeter.models.demeter.inference.ranks import Ranks
 from torchdemeter.models.demeter.inference.screen_terms import SLOPE_FLOOR, line_sums, regression_sums
 from torchdemeter.models.demeter.inference.solver import Marginals, Solution
@@ -84,6 +84,9 @@ class LearnedScreens(Terms):
             share = (weight * module.screen_scale[place] ** 2).mul_(own_inverse)  # of the line's screens
             precision = share * own_precision
             evidence.precision[part.batch].index_add_(0, rows, row_sums(precision))
+            # A value whose variance is mostly its hairpin's unknown offset says little of the noise.
+            telling = noise_share(module, block, part, weight).square_()
+            share, precision, weight = share.mul_(telling), precision.mul_(telling), telling.mul_(weight)
             left = (own_precision * -self.mean_uncertainty[part.batch, rows, None]).add_(1).clamp_min_(0)
             # A value that decides its hairpin's mean alone says nothing of the noise, whatever its residual.
             squares = (share * part.narrow(of_average)).mul_(left)

@@ -4,13 +4,12 @@ They are the natural parameters of a Gaussian likelihood for each shared term.
 """
 
 import math
-from collections import Counter
 from collections.abc import Mapping, Sequence
 
 import torch
 from torch import Tensor
 
-from torchdemeter.models.demeter.inference.blocks import Block
+from torchdemeter.models.demeter.inference.blocks import Block, Part
 from torchdemeter.models.demeter.inference.solver import Marginals, Solution
 from torchdemeter.models.demeter.module import Demeter2
 from torchdemeter.results.checkpoints import EVIDENCE
@@ -36,7 +35,6 @@ class Evidence:
         self.flat = module.off_target.new_zeros(evidence_length(module.sizes)) if flat is None else flat
         vars(self).update(split_evidence(module.sizes, self.flat))
         self._by_batch: dict[int, Tensor] = {}  # [9, hairpins]: sums of the regressors' products, and of residuals
-        self._lines: Counter[int] = Counter()
 
     def add_means(self, module: Demeter2, block: Block, solution: Solution, residuals: Sequence[Tensor]) -> None:
         """Add what the block says about hairpins' means, with its lines' deviations taken out."""
@@ -47,9 +45,11 @@ class Evidence:
             sums = self._by_batch.get(part.batch)
             if sums is None:
                 sums = self._by_batch[part.batch] = weight.new_zeros(9, len(weight))
+            # The weights count offset_variance as noise. The prior of the offsets will count it instead.
+            share = noise_share(module, block, part, weight)
+            weight = torch.div(weight, share, out=share)
             sums[:6].addmm_(torch.cat([regressors, regressors[1:] * scale, regressors[2:] ** 2]), weight.T)
             sums[6:].addmm_(regressors, (weight * residual).T)
-            self._lines[part.batch] += len(scale)
         self.deviation += row_sums(solution.deviations)
 
     def completed(self, module: Demeter2) -> Tensor:
@@ -61,8 +61,6 @@ class Evidence:
             fitted = torch.stack([module.hairpin_offset[batch], by_seeds + module.off_target, on_target])[:, rows]
             for term, products in zip(fitted, ((0, 1, 2), (1, 3, 4), (2, 4, 5)), strict=True):
                 moments += term * torch.stack([gram[product] for product in products])
-            # The weights count offset_variance as noise. The prior of the offsets will count it instead.
-            sums /= (1 - module.offset_variance[rows] * gram[3] / self._lines.pop(batch)).clamp_min(0.01)
             self.by_batch[batch].index_add_(0, rows, torch.cat([gram[:3], moments[:1]]).T.contiguous())
             self.by_hairpin.index_add_(0, rows, torch.cat([gram[3:], moments[1:]]).T.contiguous())
         return self.flat
@@ -89,6 +87,12 @@ class Evidence:
         information = row_sums(weight.square())
         entries = [row_sums(score.square()), row_sums(weight), information, information * variance]
         self.spread += torch.stack(entries, dim=1)
+
+
+def noise_share(module: Demeter2, block: Block, part: Part, weight: Tensor) -> Tensor:
+    """[hairpins, lines]: the share of a value's variance that is noise, and not its hairpin's `offset_variance`."""
+    scale = module.screen_scale[part.batch, block.lines]
+    return (weight * -(scale**2)).mul_(module.offset_variance[part.hairpins, None]).add_(1).clamp_min_(0.01)
 
 
 def deviation_scores(module: Demeter2, solution: Solution, seen: Marginals) -> tuple[Tensor, Tensor]:
