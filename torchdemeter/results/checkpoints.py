@@ -96,7 +96,8 @@ STATE = {
         "outlier_weights": ("1", "Training has no outlying lines."),
     },
     "noise_prior": {
-        "rise": ("", "How hairpin_noise grows with the square of the off-target effect."),
+        "rise": ("", "How hairpin_noise grows with the square of depth."),
+        "depth": ("hairpins", "How far its mean lies below that of a harmless hairpin."),
         "expected": ("hairpins", "The hairpin_noise that this leads one to expect."),
     },
     "seed_efficacy_prior": {"shares": ("classes 1", "Of poor, middling and good hairpins.")},

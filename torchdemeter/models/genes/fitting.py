@@ -72,7 +72,7 @@ def _finish(model: GeneModel, data: Measurements, unit: float, zero: Zero) -> Ge
     )
     unshrunk, (constant, scatter) = model.least_squares(data, mean)
     error = (constant + scatter * mean**2).sqrt().where(constant < 1e11, torch.nan)
-    residual, noise, size = model.residuals(data)
+    residual, size = model.residuals(data)
     scale, pairs = unit * float(model.efficacies.moments()[0]), model.levels.pairs
     total, sizes = (pairs.row_totals(part)[: len(mean)] for part in (fit.by_pair, pairs.values))
     variance = _own_variance(posterior, levels, scatter[:, None] * levels**2 + cells**2 / 12, unshrunk, constant)
@@ -86,7 +86,7 @@ def _finish(model: GeneModel, data: Measurements, unit: float, zero: Zero) -> Ge
         unshrunk_se=_array(error) * scale,
         on_target=_array(fit.on_target) * unit,
         by_sequence=_array(model.by_sequence(data)) * unit,
-        null_score=_array(model.chance.normal_scores(residual, noise, size)),
+        null_score=_array(model.chance.normal_scores(residual, data.variance, size)),
         null_sd=_array(model.inert_variance(data).sqrt()) * unit,
         zero=zero,
     )

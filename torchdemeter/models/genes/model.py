@@ -35,7 +35,6 @@ class Measurements:
     exposure: Tensor | float = 1.0  # multiplies the gene's effect
     efficacy: Tensor | None = None  # [2, reagents]: a Gaussian likelihood's precision, and that times its mean
     seed_efficacy: Tensor | float = 1.0
-    seed_efficacy_variance: Tensor | float = 0.0
     by_level: Tensor | float = 1.0  # [genes, levels]: a likelihood of each gene's effect
 
 
@@ -78,9 +77,11 @@ class GeneModel(Terms):
 
     def update(self, data: Measurements) -> ReagentFit:
         """One round."""
-        residual, noise, size = self.residuals(data)
+        residual, size = self.residuals(data)
         prior, exposure = self.prior(data), data.exposure * torch.ones_like(size)
-        fit = self.levels.update(residual, noise, size, exposure, self.classes(data), self.chance, self.effects, prior)
+        fit = self.levels.update(
+            residual, data.variance, size, exposure, self.classes(data), self.chance, self.effects, prior
+        )
         self._move_zero(fit.score * self.anchors, data.value - self.inert_mean(data) - fit.on_target)
         self.effects.learn((self.by_level() * data.by_level + 1e-30).where(self.inert[:, None] == 0, 1.0))
         self.chance.learn(fit.by_component)
@@ -104,15 +105,12 @@ class GeneModel(Terms):
         return self.zero + self.by_sequence(data)
 
     def inert_variance(self, data: Measurements) -> Tensor:
-        _, noise, size = self.residuals(data)
-        return noise + size**2 * self.chance.variance()
+        return data.variance + self._chance_size(self.by_sequence(data)) ** 2 * self.chance.variance()
 
-    def residuals(self, data: Measurements) -> tuple[Tensor, Tensor, Tensor]:
-        """Return what is left for genes and chance to explain, the variance of its Gaussian noise, and the size of
-        chance. A reagent whose sequence is toxic is also less predictable."""
+    def residuals(self, data: Measurements) -> tuple[Tensor, Tensor]:
+        """Return what is left for genes, chance and noise to explain, and the size of chance."""
         size = self._chance_size(self.by_sequence(data))
-        unsure = data.seed_efficacy_variance * self.seed_effect**2
-        return data.value - self.inert_mean(data) + size * self.chance.mean(), data.variance + unsure, size
+        return data.value - self.inert_mean(data) + size * self.chance.mean(), size
 
     def predict(self, strands: Strands | None, reagents: int) -> tuple[Tensor, Tensor]:
         """[reagents]: the mean and variance of the true value of new, inert reagents."""

@@ -128,7 +128,7 @@ def _trial(
     targets = torch.stack([(kept.cumsum(0) - 1)[pairs.columns[within]], gene])
     some = Measurements(
         (data.value - model.inert_mean(data))[kept],
-        model.residuals(data)[1][kept],
+        data.variance[kept],
         data.exposure[kept] if isinstance(data.exposure, Tensor) else data.exposure,
         None if data.efficacy is None else data.efficacy[:, kept],
         by_level=data.by_level[present] if isinstance(data.by_level, Tensor) else data.by_level,

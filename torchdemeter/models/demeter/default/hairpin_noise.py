@@ -1,7 +1,8 @@
 """Each hairpin's factor on its screens' noise.
 
 An off-target effect differs between lines as a gene's does, in proportion to its size. Were that not counted as the
-hairpin's own noise, its gene would be made to explain it, and be called in the lines where it is deepest.
+hairpin's own noise, its gene would be made to explain it, and be called in the lines where it is deepest. So the
+noise rises with the hairpin's depth, whatever is thought to cause that: a gene's part in it would confirm itself.
 """
 
 import torch
@@ -10,22 +11,24 @@ from torch import Tensor
 from torchdemeter.stats.terms import Terms
 from torchdemeter.stats.variances import shrink_variances
 
-RISE, RISE_SD = 0.5, 0.5  # of the factor, for each squared unit of off-target effect, before any data
+RISE, RISE_SD = 0.5, 0.5  # of the factor, for each squared unit of depth, before any data
 
 
 class HairpinNoise(Terms):
     rise: Tensor
     expected: Tensor
+    depth: Tensor
 
     def __init__(self, hairpins: int, device: torch.device) -> None:
         super().__init__({"hairpins": hairpins}, device)
         self.declare("rise", "", RISE)
-        self.declare("expected", "hairpins", 1.0)  # the factor that its off-target effect leads one to expect
+        self.declare("expected", "hairpins", 1.0)  # the factor that its depth leads one to expect
+        self.declare("depth", "hairpins")  # of its mean below a harmless hairpin's, one SD of chance above zero
 
-    def factors(self, squares: Tensor, degrees: Tensor, current: Tensor, off_target: Tensor) -> Tensor:
+    def factors(self, squares: Tensor, degrees: Tensor, current: Tensor) -> Tensor:
         """From each hairpin's squared residuals over its screens' noise, and their degrees of freedom."""
         information = (degrees / 2 / current**2).where(degrees > 0.05, 0.0)
-        estimate, size = squares / degrees.clamp_min(1e-6), off_target**2
+        estimate, size = squares / degrees.clamp_min(1e-6), self.depth**2
         # A regression on 1 and size, in which no hairpin counts for more than its own scatter allows.
         weight = 1 / (1 / information + current**2 / 4)
         terms = torch.stack([torch.ones_like(size), size])

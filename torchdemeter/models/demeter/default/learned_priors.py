@@ -205,7 +205,6 @@ class LearnedPriors(Terms):
             means.signal,
             by_lines,
             seed_classes.mean().clamp_min(LEAST),
-            seed_classes.variance(),
             (self.by_spread @ self.shapes.spreads_by_level().T + 1e-30) * likelihood(self.by_slope) + 1e-30,
         )
         if not self.settled:  # a GPU has to report back until then
@@ -220,6 +219,7 @@ class LearnedPriors(Terms):
         inert, variance = genes.inert_mean(data), genes.inert_variance(data)
         self._set_offsets(means, inert + further, variance - data.variance, evidence.precision.clamp_min(0))
         self.off_target_variance = 1 / (1 / (variance - data.variance) + 1 / (data.variance + fit.expected_variance))
+        self.noise.depth = genes.zero + genes.chance.variance().sqrt() - data.value
         self.efficacy_evidence = by_lines[0]
         level, (level_variance, _) = genes.least_squares(data, module.gene_mean.data)
         self.unshrunk = torch.stack([level, level_variance])
@@ -273,8 +273,7 @@ class LearnedPriors(Terms):
     def _fit_noise(self, evidence: Evidence) -> None:
         module = self.module
         if module.preset.has("hairpin-noise"):
-            off_target = self.screens.means[1] - self.genes.zero
-            factor = self.noise.factors(evidence.noise[:, 0], evidence.noise[:, 1], module.hairpin_noise, off_target)
+            factor = self.noise.factors(evidence.noise[:, 0], evidence.noise[:, 1], module.hairpin_noise)
             module.hairpin_noise.lerp_(factor, self.step if self.epoch else 1.0)
         weighted = module.weighted(module.design())
         weighted = weighted.scaled(weighted.values.sign())  # a further incidence may have negative weights

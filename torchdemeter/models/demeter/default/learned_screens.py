@@ -90,13 +90,14 @@ class LearnedScreens(Terms):
             left = (own_precision * -self.mean_uncertainty[part.batch, rows, None]).add_(1).clamp_min_(0)
             # A value that decides its hairpin's mean alone says nothing of the noise, whatever its residual.
             squares = (share * part.narrow(of_average)).mul_(left)
-            degrees = precision.mul_(left).mul_(left).mul_(own_inverse)
+            unweighted = precision.mul_(left).mul_(own_inverse)
+            degrees = left.mul_(unweighted)
             entries = [row_sums(squares) * module.hairpin_noise[rows], row_sums(degrees)]
             evidence.noise.index_add_(0, rows, torch.stack(entries, dim=1))
             sums = [(squares.sum(0), degrees.sum(0))]
             self.noise_degrees[place] = sums[0][1]
             if len(block.parts) > 1:
-                sums.append((residual.square().mul_(weight).sum(0), sums[0][1] + part.mask().sub_(share).sum(0)))
+                sums.append((residual.square().mul_(weight).sum(0), part.mask().sub_(share).add_(unweighted).sum(0)))
             current, prior = module.noise_variance[place], PRIOR_DEGREES * self.batch_priors[part.batch, 4]
             estimate = torch.stack([(current * total + prior) / (count + PRIOR_DEGREES) for total, count in sums])
             module.noise_variance[place] = estimate.amax(0).clamp_min(LEAST_NOISE) ** STEP * current ** (1 - STEP)
