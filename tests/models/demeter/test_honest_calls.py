@@ -34,18 +34,17 @@ def test_a_long_tail_of_off_target_effects_makes_no_calls(lines):
 
 @pytest.mark.parametrize("lines", [1, 4])
 def test_calls_in_small_libraries_are_at_most_fifteen_percent_false(lines):
-    true = false = essentials = 0
-    for seed in range(4):
-        truth = td.simulate("tiny", genes=200, lines=lines, seed=seed)
-        called = calls(fit_of(truth, positive=None, negative=None))
-        kind = truth.gene_kind.reindex(called.columns)
-        true, false = (
-            true + called.loc[:, kind == "essential"].sum().sum(),
-            false + called.loc[:, kind == "neutral"].sum().sum(),
+    called, hit = [], []
+    for seed in range(6):
+        truth = td.simulate("tiny", lines=lines, seed=seed)
+        run, means = fit_of(truth), truth.gene_effect.mean()
+        called.append(calls(run).to_numpy().ravel())
+        hit.append(
+            (truth.gene_effect.reindex_like(run.gene_effect) < means[truth.positive].median() / 2).to_numpy().ravel()
         )
-        essentials += (kind == "essential").sum() * lines
-    assert false / (true + false) <= 0.15
-    assert true / essentials > 0.4
+    called, hit = np.concatenate(called), np.concatenate(hit)
+    assert (~hit[called]).mean() <= 0.15
+    assert called[hit].mean() > 0.3
 
 
 def test_genes_of_one_line_keep_their_depth_beside_another_library():

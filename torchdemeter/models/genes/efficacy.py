@@ -10,7 +10,7 @@ from torchdemeter.stats.terms import Terms
 
 CLASS_MEANS, CLASS_SDS = (0.04, 0.4, 0.8), (0.05, 0.18, 0.13)
 EVEN_SHARES = (0.3, 0.4, 0.3)
-PRIOR_REAGENTS, PRIOR_SHARE = 10.0, 0.01  # the weight of those shares, which keeps the efficacies' scale from drifting
+PRIOR_REAGENTS, PRIOR_SHARE = 10.0, 0.003  # the weight of those shares, which keeps the efficacies' scale from drifting
 ITERATIONS = 20
 LEAST = 0.01
 MEAN_EFFICACY = 0.5  # unless the reagents prove to be more alike than if they were uniform on [0, 1]

@@ -63,7 +63,7 @@ def _units(reagents: Reagents) -> tuple[float, float]:
 
 
 def _finish(model: GeneModel, data: Measurements, unit: float, zero: Zero) -> GeneEffects:
-    for _ in range(LATER_ROUNDS):
+    for _ in range(model.rounds(LATER_ROUNDS)):
         fit = model.update(data)
     levels, cells, posterior = model.effects.levels, model.effects.cells, model.posterior(data)
     mean = posterior @ levels

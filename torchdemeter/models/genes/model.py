@@ -23,6 +23,7 @@ from torchdemeter.stats.terms import Terms
 GROUP_SD = 0.3  # of a sub-library's zero about the others'
 WIDENING_SD = 0.5
 ACTIVE_CONTROLS = 0.02
+QUICK_REAGENTS = 30_000
 FEWEST_GENES = 20  # for a group to start from its own zero
 
 
@@ -67,6 +68,10 @@ class GeneModel(Terms):
     def set_groups(self, groups: Tensor) -> None:
         self.groups = groups.unique(return_inverse=True)[1]
         self.group_count = int(self.groups.max()) + 1
+
+    def rounds(self, least: int) -> int:
+        """Chance and weak genes trade a tail slowly, and most slowly in a small library, whose rounds cost little."""
+        return round(least * min(max(QUICK_REAGENTS / len(self.zero), 1), 3))
 
     def start(self, data: Measurements) -> None:
         """Put zero where the genes of each group lie densest."""

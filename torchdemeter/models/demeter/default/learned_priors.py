@@ -4,7 +4,6 @@ A hairpin's total mean is fitted freely, so lines are compared only with each ot
 explains those means by genes, sequences and chance.
 """
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -29,6 +28,7 @@ from torchdemeter.models.demeter.module import Demeter2
 from torchdemeter.models.genes.chance import LIGHT_TAILED, Chance
 from torchdemeter.models.genes.efficacy import (
     LEAST,
+    Classes,
     EfficacyPrior,
     conventional_factor,
 )
@@ -42,7 +42,7 @@ from torchdemeter.stats.variances import shrink_variances, spread_log_likelihood
 # steps in all would overshoot; and a hairpin's two seeds, if they have no other hairpin, each claim all of it.
 STEP, SEED_STEP, LEVEL_STEP = 0.6, 0.3, 0.7
 STEADY_EPOCHS = 6  # after which the steps shrink
-PRIOR_ITERATIONS = 20  # of expectation-maximisation in an epoch
+PRIOR_ITERATIONS = 12  # of expectation-maximisation in an epoch
 SLOPE_WEIGHT = 0.5  # of the evidence from screen signal, which an off-target effect can follow too
 TRUST_LINES = 12  # the lines at which the evidence on an efficacy counts half; with few, it mostly fits their noise
 ENOUGH_LINES = 8  # to fit a hairpin's mean freely
@@ -114,9 +114,9 @@ class LearnedPriors(Terms):
         """Share out an epoch's step, so that the course of a fit does not depend on its minibatches. Epoch 0 is the
         start."""
         decay = min(1, STEADY_EPOCHS / max(epoch, 1))
-        steps = (STEP, SEED_STEP, LEVEL_STEP if epoch > 1 else 1.0)
-        self.step, self.seed_step, self.level_step = (1 - (1 - step * decay) ** (1 / minibatches) for step in steps)
-        self.epoch, self.prior_iterations = epoch, math.ceil(PRIOR_ITERATIONS / minibatches)
+        self.step, self.seed_step = (1 - (1 - step * decay) ** (1 / minibatches) for step in (STEP, SEED_STEP))
+        # The gene model has one round in an epoch.
+        self.epoch, self.gene_step, self.level_step = epoch, STEP * decay, LEVEL_STEP * decay if epoch > 1 else 1.0
 
     def observe_means(self, block: Block, evidence: Evidence) -> None:
         """Add a block's plain averages, to start from."""
@@ -146,11 +146,14 @@ class LearnedPriors(Terms):
         self.screens.refit_signal(module, block.lines, weight[:genes], score[:genes], evidence)
         return seen
 
-    def update(self, evidence: Evidence, rounds: int = 1) -> None:
+    def update(self, evidence: Evidence, rounds: int) -> None:
+        """Refit the shared terms, with so many `rounds` of the gene model."""
         self.screens.pool(self.module, self.census, self.ranks, self.earlier_lines)
         self._weigh_spreads(evidence)
+        means = HairpinMeans(self.module, self.census, evidence, self.batch_variance)
         for _ in range(rounds):
-            self._fit_means(evidence)
+            self._fit_genes(means, self._measurements(means, evidence), evidence)
+        self._set_offsets(means, self._measurements(means, evidence), evidence.precision.clamp_min(0))
         self._fit_noise(evidence)
 
     def level_likelihood(self) -> Tensor:
@@ -193,20 +196,23 @@ class LearnedPriors(Terms):
         factor = conventional_factor(information, moment, trust) if self.learning else 1.0
         return torch.stack([information / factor**2, moment / factor])
 
-    def _fit_means(self, evidence: Evidence) -> None:
-        """Explain each hairpin's total mean by one round of the gene model."""
-        module, genes = self.module, self.genes
-        means = HairpinMeans(module, self.census, evidence, self.batch_variance)
-        by_lines, of_seeds = map(self._efficacy_likelihood, (evidence.gene_efficacy, evidence.seed_efficacy))
-        seed_classes, further = self.seed_classes.given(*of_seeds), module.design().further @ module.effect_means()
-        data = Measurements(
-            means.total - further,
+    def _seed_efficacies(self, evidence: Evidence) -> Classes:
+        return self.seed_classes.given(*self._efficacy_likelihood(evidence.seed_efficacy))
+
+    def _measurements(self, means: HairpinMeans, evidence: Evidence) -> Measurements:
+        return Measurements(
+            means.total - self.module.design().further @ self.module.effect_means(),
             means.offsets.variance / self.noise.expected,  # the rest is a part of chance
             means.signal,
-            by_lines,
-            seed_classes.mean().clamp_min(LEAST),
+            self._efficacy_likelihood(evidence.gene_efficacy),
+            self._seed_efficacies(evidence).mean().clamp_min(LEAST),
             (self.by_spread @ self.shapes.spreads_by_level().T + 1e-30) * likelihood(self.by_slope) + 1e-30,
         )
+
+    def _fit_genes(self, means: HairpinMeans, data: Measurements, evidence: Evidence) -> None:
+        """Explain each hairpin's total mean by one round of the gene model."""
+        module, genes, seed_classes, by_lines = self.module, self.genes, self._seed_efficacies(evidence), data.efficacy
+        assert by_lines is not None
         if not self.settled:  # a GPU has to report back until then
             self._settle_zero(data)
         fit = genes.update(data)
@@ -217,7 +223,6 @@ class LearnedPriors(Terms):
             self.batch_variance = means.batch_variance()
 
         inert, variance = genes.inert_mean(data), genes.inert_variance(data)
-        self._set_offsets(means, inert + further, variance - data.variance, evidence.precision.clamp_min(0))
         self.off_target_variance = 1 / (1 / (variance - data.variance) + 1 / (data.variance + fit.expected_variance))
         self.noise.depth = genes.zero + genes.chance.variance().sqrt() - data.value
         self.efficacy_evidence = by_lines[0]
@@ -245,19 +250,21 @@ class LearnedPriors(Terms):
         module, prior, by_level = self.module, self.shapes, self.level_likelihood()
         bulk = self.genes.effects.probabilities()
         if self.learning:
-            prior.learn(bulk, by_level, self.by_spread, iterations=self.prior_iterations)
+            prior.learn(bulk, by_level, self.by_spread, iterations=PRIOR_ITERATIONS)
         levels, spreads = prior.posterior(bulk, by_level, self.by_spread)
         mean = levels @ prior.levels
         module.gene_mean.data.lerp_(mean, self.level_step)
         self.screens.level_variance = (levels @ prior.levels**2 - mean**2).clamp_min(0)
-        module.gene_spread.lerp_((spreads @ prior.spreads**2).sqrt(), self.step)
+        module.gene_spread.lerp_((spreads @ prior.spreads**2).sqrt(), self.gene_step)
         module.seed_mean.data = self.seed_effects()[0]
         for efficacy, fitted in ((module.gene_efficacy, gene_efficacy), (module.seed_efficacy, seed_efficacy)):
-            efficacy.data = efficacy.where(self.known, efficacy.lerp(fitted.clamp(LEAST, 1), self.step))
+            efficacy.data = efficacy.where(self.known, efficacy.lerp(fitted.clamp(LEAST, 1), self.gene_step))
 
-    def _set_offsets(self, means: HairpinMeans, predicted: Tensor, variance: Tensor, precision: Tensor) -> None:
+    def _set_offsets(self, means: HairpinMeans, data: Measurements, precision: Tensor) -> None:
         """A hairpin that few of its gene's lines measure has no mean to compare them with. For it, the off-target
-        effect that its seeds predict stands in, with its `variance`."""
+        effect that its sequence predicts stands in, with the variance of chance."""
+        predicted = self.genes.inert_mean(data) + means.total - data.value
+        variance = self.genes.inert_variance(data) - data.variance
         module, census, genes = self.module, self.census, self.module.design().genes
         gene_lines = genes @ census.effect_lines / (genes @ torch.ones_like(census.effect_lines)).clamp_min(1)
         anchored = (2 * census.hairpin_lines > gene_lines) | (census.hairpin_lines >= ENOUGH_LINES)

@@ -48,7 +48,7 @@ class Method:
     def first_stage_round(self) -> "Figures":
         raise NotImplementedError
 
-    def pace(self, epoch: int) -> None:
+    def pace(self, epoch: int, *, ends_epoch: bool) -> None:
         """Called before each step of SVI. Epochs count from 0."""
 
     def observe(
@@ -139,11 +139,12 @@ class Learned(Method):
             evidence.flat += earlier.evidence
             census.hairpin_lines += earlier.hairpin_lines
             census.effect_lines += earlier.effect_lines
-        priors.update(evidence, rounds=3)
+        priors.update(evidence, priors.genes.rounds(3))
         return "parameters" if training.own and not training.progress.epochs else "svi"
 
-    def pace(self, epoch: int) -> None:
+    def pace(self, epoch: int, *, ends_epoch: bool) -> None:
         self.priors.set_pace(epoch + 1, len(self.training.minibatches) if epoch else 1)
+        self.rounds = int(ends_epoch)
 
     def observe(self, block: Block, solution: Solution, residuals: Sequence[Tensor], evidence: Evidence) -> Marginals:
         return self.priors.observe(block, solution, residuals, evidence)
@@ -155,7 +156,7 @@ class Learned(Method):
         return as_mixtures(self.priors)
 
     def update(self, evidence: Evidence) -> None:
-        self.priors.update(evidence)
+        self.priors.update(evidence, self.rounds)
         if self.module.sizes["further"]:
             self.priors.further_variance = refit_further(self.module, self.census, evidence, self.priors.step)
 
@@ -222,7 +223,7 @@ class Fixed(Method):
             progress.stage = "svi"
         return figures
 
-    def pace(self, epoch: int) -> None:
+    def pace(self, epoch: int, *, ends_epoch: bool) -> None:
         self.priors.variational = self.priors.fit_noise = True
         self.training.guide.iterations = self.module.preset.iterations
 

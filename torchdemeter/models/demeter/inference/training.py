@@ -188,7 +188,7 @@ class Training(Terms):
     def relearn(self) -> None:
         """Fit anew, to the evidence that is held, the priors that a checkpoint of format 1 lacks."""
         epoch = self.progress.step // len(self.minibatches)
-        self.method.pace(max(epoch - 1, 0))
+        self.method.pace(max(epoch - 1, 0), ends_epoch=True)
         for _ in range(RELEARNING_ROUNDS if epoch and self.model.preset.learned else 0):
             self._update()
 
@@ -212,7 +212,7 @@ class Training(Terms):
         progress = self.progress
         epoch, index = divmod(progress.step, len(self.minibatches))
         last = index == len(self.minibatches) - 1
-        self.method.pace(epoch)
+        self.method.pace(epoch, ends_epoch=last)
         progress.epoch_loss += self.svi_step(index, update=epoch > 0 or last)
         progress.step += 1
         if not last:
