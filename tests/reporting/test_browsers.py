@@ -66,7 +66,7 @@ def test_the_filter_keeps_what_passes_and_a_near_miss_looks_like_one(page, made)
     page.until(lambda: page.find("#hits .count").text == "No rows")
     page.find("#hits .unfilter").click()
     page.type("#hits textarea", "myc")
-    assert page.table()[["Gene", "FDR"]].to_numpy().tolist() == [["MYC", "0.11"], ["MYCN", "0.97"]]
+    assert page.table()[["Gene", "FDR"]].to_numpy().tolist() == [["MYC", "0.11"], ["MYCN", "0.99"]]
 
 
 def test_copied_names_can_be_pasted_as_a_search(page, made):

@@ -35,7 +35,11 @@ def runs(truth, tmp_path_factory):
 def test_a_line_screened_again_is_scored_with_its_earlier_screen(truth, runs):
     reference, _, again = runs
     [line], genes = again.lines.index, reference.genes.index
-    before, after = (run.gene_effect.loc[[line], genes] for run in (reference, again))
+    values, rng = truth.fold_changes["lfc_1"], np.random.default_rng(1)
+    noisy = [values[[other]] + rng.normal(0, 3, (len(values), 1)) for other in values.columns[6:9]]
+    scored = [again, *(td.fit(screen, targets=truth.targets, reference=reference) for screen in noisy)]
+    after = pd.concat(run.gene_effect[genes] for run in scored)
+    before = reference.gene_effect.loc[after.index]
     assert error(after.where(before.notna()), truth) < 1.15 * error(before, truth)
     assert again.fold_changes("batch_1_2").equals(reference.fold_changes("batch_1", [line]).dropna(axis=1))
 

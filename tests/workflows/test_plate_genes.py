@@ -37,7 +37,6 @@ def test_genes_are_found_and_ranked_better_than_by_rsa(screen):
     assert true_in_top(-genes.lfdr, truth, 100) > true_in_top(-rsa(-hits.raw_effect, hits.gene), truth, 100)
 
 
-@pytest.mark.xfail(reason="In a library of this size, few seeds can be learned, and about a quarter of calls are false")
 def test_gene_calls_keep_their_false_discovery_rate(screen):
     result, truth, _ = screen
     assert (truth[result.genes.gene[result.genes.call != ""]] == 0).mean() < 0.2

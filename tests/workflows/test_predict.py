@@ -40,7 +40,9 @@ def test_hairpins_that_were_never_screened_are_predicted_with_wider_intervals(pa
     assert set(mean.columns) == set(truth.targets["Barcode Sequence"])
     assert np.isfinite(sd).all(axis=None)
     assert 0.92 < coverage(unseen, mean, sd) < 0.98
-    assert squared_error(unseen, mean) < 0.9 * unseen.var(axis=1).mean()
+    seen, gene = run.fold_changes("batch_1"), truth.targets.groupby("Barcode Sequence")["Gene ID"].first()
+    by_gene = seen.T.groupby(gene).mean().reindex(gene[unseen.columns]).set_axis(unseen.columns).T
+    assert squared_error(unseen, mean) < min(unseen.var(axis=1).mean(), 0.9 * squared_error(unseen, by_gene))
     own = run.predict(return_sd=True)
     for asked, plain in zip((mean, sd), own, strict=True):
         np.testing.assert_allclose(asked[plain.columns], plain, rtol=1e-4, atol=1e-5)
@@ -55,7 +57,9 @@ def test_a_new_hairpin_follows_its_gene_and_is_least_sure_for_a_gene_that_was_no
         for gene in (essential, "absent", "")
     }
     assert list(found[""][0].index) == lines
-    assert (found[essential][0] < found[""][0] - 1).all(axis=None)
+    knockdown = run.unscaled("gene_effect")[essential] * run.lines["screen_signal"] * run.screens["scale"]["batch_1"]
+    efficacy = (found[essential][0] - found[""][0]).iloc[:, 0].to_numpy() / knockdown[lines].to_numpy()
+    np.testing.assert_allclose(efficacy, truth.gene_efficacy.mean(), rtol=0.15)
     assert (found["absent"][1] > found[""][1]).all(axis=None)
     with pytest.raises(td.InputError, match="'sh1' is not a sequence"):
         run.predict(hairpins=pd.DataFrame({"reagent": ["sh1"], "gene": truth.positive[:1]}))

@@ -19,7 +19,12 @@ GENE_MATRICES = (
     Dataset("gene_effect", "float", _BY_GENE, "Posterior mean effect of knockdown, on the reported scale."),
     Dataset("gene_effect_sd", "float", _BY_GENE, "Its posterior SD, on the reported scale."),
     Dataset("dependency_probability", "float", _BY_GENE, "Probability that the effect is below the threshold."),
-    Dataset("dependency_fdr", "float", _BY_GENE, "Bayesian FDR, within the line, of calls down to this gene."),
+    Dataset(
+        "dependency_fdr",
+        "float",
+        _BY_GENE,
+        "Bayesian FDR, within the line, of calls down to this gene; 1 - probability where that is over 0.5.",
+    ),
     Dataset("unshrunk_effect", "float", _BY_GENE, "The estimate without the gene's prior, on the reported scale."),
     Dataset("unshrunk_se", "float", _BY_GENE, "Its standard error, on the reported scale."),
 )

@@ -44,10 +44,10 @@ def test_no_tensor_is_made_on_the_default_device(truth, preset):
     assert found["gene_effect"] == pytest.approx(expected["gene_effect"], nan_ok=True)
 
 
-def test_a_visit_to_the_lines_reads_back_only_its_loss(truth):
+def test_a_step_reads_back_only_its_loss(truth):
     training = trained(screens_of(truth), steps=3, batch_size=4)
     with ReadsBack() as mode:
-        training.svi_step(0, update=False)
+        training.advance()
     assert mode.calls == ["item"]
 
 

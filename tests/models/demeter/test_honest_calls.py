@@ -87,11 +87,11 @@ def test_negative_controls_alone_keep_the_depth_of_a_library_of_hits(lines):
     assert not calls(run).iloc[:, 240:].any(axis=None)
 
 
-def test_a_library_of_hits_without_controls_is_moved_off_zero_and_says_so():
+def test_a_library_of_hits_without_controls_is_placed_by_its_weak_hairpins_and_says_so():
     rng = np.random.default_rng(2)
     values, targets = library(-rng.gamma(9, 2.1 / 9, 240), 12, rng, toxicity=0.3)
     run = td.fit(values, targets=targets, sequences="none")
-    assert run.record["zero"]["library"] < -0.3
+    assert run.gene_effect.mean(axis=None) == pytest.approx(-2.1, rel=0.35)
     assert any("--negative" in note["what"] for note in run.record["notes"])
     assert "zero" in [finding.check for finding in run.verdict.findings]
 

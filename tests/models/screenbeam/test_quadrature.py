@@ -9,7 +9,7 @@ from pyro.ops.stats import effective_sample_size
 from scipy import stats
 
 import torchdemeter as td
-from torchdemeter.models.screenbeam import preparation
+from torchdemeter.models.screenbeam import normalisation
 from torchdemeter.models.screenbeam.quadrature import fit_paper_model
 
 
@@ -116,17 +116,17 @@ def test_a_gene_does_not_depend_on_the_others_in_its_batch():
 
 
 def test_counts_are_prepared_as_screenbeam_prepares_them():
-    small = preparation.paper_counts(np.array([[0.0, 2], [2, 2], [5, 5]]), scale=True)
+    small = normalisation.paper_counts(np.array([[0.0, 2], [2, 2], [5, 5]]), scale=True)
     np.testing.assert_array_equal(small, [[1e5, 2.5e5], [3e5, 2.5e5], [6e5, 5e5]])
-    large = preparation.paper_counts(np.array([[1.0, 1], [9e6 - 1, 1e6 - 1]]), scale=True)
+    large = normalisation.paper_counts(np.array([[1.0, 1], [9e6 - 1, 1e6 - 1]]), scale=True)
     np.testing.assert_array_equal(large, [[1, 5], [5e6 - 1, 5e6 - 5]])
 
 
 def test_quantile_normalising_gives_the_mean_distribution_and_keeps_blanks():
     values = np.array([[1.0, 30], [3, 10], [2, 20]])
-    np.testing.assert_allclose(preparation.quantile_normalised(values), [[5.5, 16.5], [16.5, 5.5], [11, 11]])
+    np.testing.assert_allclose(normalisation.quantile_normalised(values), [[5.5, 16.5], [16.5, 5.5], [11, 11]])
     values[2, 1] = np.nan
-    np.testing.assert_allclose(preparation.quantile_normalised(values), [[5.5, 16.5], [16.5, 5.5], [11, np.nan]])
+    np.testing.assert_allclose(normalisation.quantile_normalised(values), [[5.5, 16.5], [16.5, 5.5], [11, np.nan]])
 
 
 @pytest.mark.parametrize(("name", "run"), [("NGS", "NGS_run1"), ("NGS", "NGS_run2"), ("microarray", "microarray")])

@@ -139,7 +139,7 @@ def _of_screens(run: Results) -> list[Finding]:
 
 
 def _of_zero(run: Results) -> list[Finding]:
-    if not (zero := run.record.get("zero")) or zero["controls"] is None:
+    if not (zero := run.record.get("zero")) or (zero["controls"] is None and not zero["disagree"]):
         return []
     return [judge_zero(zero, chosen=run.record["settings"].get("zero") is not None)]
 

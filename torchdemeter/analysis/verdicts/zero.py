@@ -6,9 +6,12 @@ from torchdemeter.analysis.verdicts.findings import Finding
 
 
 def judge_zero(zero: dict[str, Any], *, chosen: bool) -> Finding:
-    """`zero` is the gene model's, in log2, from a screen with negative controls. --zero makes it `chosen`."""
+    """`zero` is the gene model's, in log2. --zero makes it `chosen`."""
     if not zero["disagree"]:
         return Finding("good", "zero", "The negative controls agree with the bulk of the library on what no effect is.")
+    if zero["controls"] is None:
+        text = "Many genes seem to act, and no negative controls show what no effect is, so effects may be too shallow."
+        return Finding("caution", "zero", text, advice="Give --negative, or a --reference.")
     gap = zero["controls"] - zero["library"]
     text = f"The negative controls lie {abs(gap):.2g} log2 {'above' if gap > 0 else 'below'} the bulk of the library."
     outcome = {

@@ -55,8 +55,8 @@ class GeneModel(Terms):
         self.set_groups(groups)
         self.chance, self.effects, self.efficacies = Chance(device), EffectPrior(device), EfficacyPrior(device)
         self.levels = Levels(targets, reagents, genes, len(self.effects.levels))
-        self.seeds = strands and SeedRegression(strands, self.levels.first_genes())
-        self.composition = strands and CompositionRegression(strands, reagents, device)
+        self.seeds = SeedRegression(strands, self.levels.first_genes()) if strands else None
+        self.composition = CompositionRegression(strands, reagents, device) if strands else None
         self.declare("zero", "hairpins")  # the mean of an inert reagent, which moves with those of its group
         self.declare("inert", "genes")  # 1 for those that are taken to do nothing
         self.declare("anchors", "hairpins", 1.0)  # 1 for the reagents that have a say in where zero lies

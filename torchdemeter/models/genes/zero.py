@@ -21,7 +21,7 @@ AGREE_ERRORS, AGREE_SDS = 2.5, 0.2  # a gap within this many standard errors, or
 CONTROL_BIAS, BIAS_DEGREES = 0.5, 10.0  # how far controls lie from inert reagents, as a Student t in those SDs
 MOST_BIAS, MANY_CONTROLS = 3.0, 20  # so many control reagents never lie so many SDs above inert ones
 DECISIVE = 5.0  # a log Bayes factor
-FEW_ENRICHED, MANY_ENRICHED = 0.03, 0.1  # shares of the genes; many cast doubt on the bulk
+FEW_ENRICHED, MANY_ENRICHED, FEW_INERT = 0.03, 0.1, 0.65  # shares of the genes; the last two cast doubt on the bulk
 INERT_CLUSTER, NEAR = 0.9, 1.5  # in an inert bulk, this share of the genes whose effect is under NEAR have none
 LEAST_DEPLETED = 0.9  # a quantile of the reagents
 TRIAL_GENES, TRIAL_ROUNDS, FREE_ROUNDS = 400, 14, 3
@@ -35,7 +35,7 @@ class Zero:
     source: Source
     library: float  # where its bulk lies
     controls: float | None
-    disagree: bool = False
+    disagree: bool = False  # without controls: the bulk does not look inert
 
     def numbers(self) -> list[float]:
         controls = math.nan if self.controls is None else self.controls
@@ -62,11 +62,12 @@ def settle_zero(model: GeneModel, data: Measurements, negative: Tensor, choice: 
     sd, bulk = float(variance.median().sqrt()), float(model.zero.mean())
     negative = negative & (variance < 100 * sd**2)
     if not negative.any():
-        if choice or _enriched(model) < MANY_ENRICHED:
+        few_inert = bool(model.effects.weights[0] < FEW_INERT)
+        if choice or not (few_inert or _enriched(model) > MANY_ENRICHED):
             return Zero(bulk, "library", bulk, None)
         (stays, _), (moves, trial) = (_trial(model, data, negative, at) for at in (0, left.quantile(LEAST_DEPLETED)))
         if moves - stays < DECISIVE:
-            return Zero(bulk, "library", bulk, None)
+            return Zero(bulk, "library", bulk, None, disagree=few_inert)
         return Zero(bulk + _adopt(model, trial), "library", bulk, None, disagree=True)
 
     weight, middle = 1 / variance[negative], left[negative].median()

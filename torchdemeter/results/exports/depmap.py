@@ -45,7 +45,7 @@ def write(results: Results, folder: Path) -> None:
         )
     if not results.scale.from_controls:
         logging.getLogger(__name__).warning(
-            "%s was fitted without controls, so its export is in fold-change units, not on DepMap's scale.",
+            "%s has no scale from controls, so its export is in fold-change units, not on DepMap's scale.",
             results.path,
         )
     labels = pd.Series([release_label(gene, symbol) for gene, symbol in kept["symbol"].items()], kept.index)

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from torchdemeter.models.demeter.inference.training import Figures, Training
 
 # A round of the first stage need not solve exactly: the next one starts from where it ends.
+START_ROUNDS = 3  # of the gene model, before the first epoch
 ROUND_SWEEPS, FIRST_SWEEPS, ROUND_ITERATIONS = 2, 6, 3
 
 
@@ -139,7 +140,7 @@ class Learned(Method):
             evidence.flat += earlier.evidence
             census.hairpin_lines += earlier.hairpin_lines
             census.effect_lines += earlier.effect_lines
-        priors.update(evidence, priors.genes.rounds(3))
+        priors.update(evidence, priors.genes.rounds(START_ROUNDS))
         return "parameters" if training.own and not training.progress.epochs else "svi"
 
     def pace(self, epoch: int, *, ends_epoch: bool) -> None:

@@ -19,7 +19,7 @@ from torchdemeter.models.demeter.inference.blocks import Block, Blocks
 from torchdemeter.models.demeter.inference.census import Census
 from torchdemeter.models.demeter.inference.evidence import Evidence, evidence_length
 from torchdemeter.models.demeter.inference.guide import LineGuide, isolated
-from torchdemeter.models.demeter.inference.methods import Fixed, Given, Learned, Method
+from torchdemeter.models.demeter.inference.methods import START_ROUNDS, Fixed, Given, Learned, Method
 from torchdemeter.models.demeter.inference.own_parameters import OwnParameters
 from torchdemeter.models.demeter.inference.ranks import Ranks
 from torchdemeter.models.demeter.inference.svi import AnalyticELBO, NaturalGradient
@@ -31,7 +31,6 @@ from torchdemeter.stats.terms import Terms
 LEAST_EPOCHS = 5  # the priors go on improving for a while after the effects seem still
 MOST_MINIBATCHES = 32
 MOST_PARAMETER_EPOCHS = 20
-RELEARNING_ROUNDS = 4  # as many as a new fit has had after its first epoch
 GIVEN_ITERATIONS = 30  # of conjugate gradients, for lines that are visited once
 NOISES = ("noise_variance", "hairpin_noise")
 Figures = dict[str, Any]
@@ -189,7 +188,7 @@ class Training(Terms):
         """Fit anew, to the evidence that is held, the priors that a checkpoint of format 1 lacks."""
         epoch = self.progress.step // len(self.minibatches)
         self.method.pace(max(epoch - 1, 0), ends_epoch=True)
-        for _ in range(RELEARNING_ROUNDS if epoch and self.model.preset.learned else 0):
+        for _ in range(self.priors.genes.rounds(START_ROUNDS) + 1 if epoch and self.model.preset.learned else 0):
             self._update()
 
     def step_own_parameters(self) -> None:
