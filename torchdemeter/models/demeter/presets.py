@@ -120,7 +120,7 @@ DEFAULT = ModelPreset(
     },
     outlier_limit=3.0,
     iterations=3,
-    tolerance=0.03,
+    tolerance=0.05,
 )
 
 
