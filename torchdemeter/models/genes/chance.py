@@ -22,15 +22,15 @@ COMPONENTS = (
 )  # fmt: skip
 LIGHT_TAILED = tuple((0.0, min(sd, 0.6), weight) for _, sd, weight in COMPONENTS)  # to measure what the tails are worth
 PRIOR_REAGENTS = 20.0  # the weight of the starting mixture
-CORE = 0.3  # the SD that chance adds to a residual's yardstick
-SHARES, POINTS, REACH = 32, 1024, 36.0  # of the table: rows for chance's share of the yardstick, and residuals to REACH
+CORE = 0.3  # the SD that chance adds to a residual's width
+SHARES, POINTS, REACH = 32, 1024, 36.0  # of the table: rows for chance's share of the width, and residuals to REACH
 LEAST_DENSITY = 1e-9
 ITERATIONS = 20
 
 
 class Chance(Terms):
-    """A residual is chance plus Gaussian noise. Divided by a yardstick, the root of (CORE x size)^2 plus the noise
-    variance, its density depends only on chance's share of that yardstick, and so is read from one table."""
+    """A residual is chance plus Gaussian noise. Divided by a width, the root of (CORE x size)^2 plus the noise
+    variance, its density depends only on chance's share of that width, and so is read from one table."""
 
     weights: Tensor
 
@@ -54,13 +54,13 @@ class Chance(Terms):
         return self.weights @ (self.sds**2 + (self.means - self.mean()) ** 2)
 
     def tables(self) -> tuple[Tensor, Tensor]:
-        """[cells]: the density of a residual in yardsticks, and how fast its log falls."""
+        """[cells]: the density of a residual in widths, and how fast its log falls."""
         density = self.densities @ self.weights
         return density, self.slopes @ self.weights / density
 
     @staticmethod
     def cells(residual: Tensor, share: Tensor) -> Tensor:
-        """Where residuals in yardsticks lie in the tables. Both arguments are overwritten."""
+        """Where residuals in widths lie in the tables. Both arguments are overwritten."""
         column = residual.mul_(POINTS / (2 * REACH)).add_(POINTS // 2 + 0.5).clamp_(0, POINTS - 1)
         return column.add_(share.mul_(SHARES - 1).round_(), alpha=POINTS).int()
 

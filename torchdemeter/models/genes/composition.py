@@ -6,7 +6,7 @@ from torch import Tensor
 from torchdemeter.library.strands import Strands
 from torchdemeter.models.genes.words import Family, first_codes, word_codes
 from torchdemeter.stats.ridge import conjugate_gradients
-from torchdemeter.stats.sparse import LongBags, bag_sums, starts
+from torchdemeter.stats.sparse import LongBags, bag_sums, segment_sums, starts
 from torchdemeter.stats.terms import Terms
 
 # The variance of a word's effect by its length, relative to one learned factor.
@@ -36,7 +36,7 @@ class CompositionRegression(Terms):
         self.words = word_codes(strands, self.families, device).contiguous()
         self.reagent = torch.as_tensor(strands.reagent, device=device)
         self.count = torch.bincount(self.reagent, minlength=reagents)
-        self.share = 1 / self.count[self.reagent]
+        self.share, self.reagent_starts = 1 / self.count[self.reagent], starts(self.reagent, reagents)
         order = self.words.flatten().short().sort(stable=True)
         firsts = starts(order.values, len(self.sds))
         self.holders = LongBags((order.indices // self.words.shape[1]).int(), firsts)
@@ -82,9 +82,7 @@ class CompositionRegression(Terms):
 
     def _forward(self, along: Tensor) -> Tensor:
         by_strand = self._sums(self.words, self.directions @ along * self.sds) * self.share
-        return bag_sums(
-            by_strand, torch.arange(len(by_strand), device=along.device), starts(self.reagent, len(self.count)).long()
-        )
+        return segment_sums(by_strand, self.reagent_starts)
 
     def _back(self, by_reagent: Tensor) -> Tensor:
         by_strand = by_reagent[self.reagent] * self.share

@@ -16,7 +16,7 @@ from torchdemeter.models.genes.efficacy import Classes
 from torchdemeter.stats.sparse import SparseMatrix, bag_sums, segment_sums
 from torchdemeter.stats.terms import Terms
 
-CHUNK_PAIRS = {"cpu": 2**10, "cuda": 2**18}
+CHUNK_PAIRS = {"cpu": 2**12, "cuda": 2**18}
 MESSAGE_STEP = 0.6  # two genes that share reagents would each give way to the other at a whole step
 
 
