@@ -47,6 +47,14 @@ def test_calls_in_small_libraries_are_at_most_fifteen_percent_false(lines):
     assert called[hit].mean() > 0.3
 
 
+def test_uncertain_positive_controls_do_not_blow_up_the_scale():
+    values, targets = library(np.repeat([-4.0, -1.2, 0], [5, 15, 280]), 1, np.random.default_rng(0), toxicity=1)
+    genes = list(targets["gene"].unique())
+    run = td.fit(values, targets=targets, sequences="none", positive=genes[5:20], negative=genes[20:60])
+    assert run.scale.from_controls
+    assert run.gene_effect.iloc[0, :5].median() == pytest.approx(-4 / 1.2, rel=0.4)
+
+
 def test_genes_of_one_line_keep_their_depth_beside_another_library():
     values, targets = library(np.tile(np.repeat([-3.5, 0], [1, 19]), 20), 3, np.random.default_rng(0), toxicity=0.4)
     run = td.fit([values.iloc[:1000, :2], values.iloc[900:, 2:]], targets=targets, sequences="none")

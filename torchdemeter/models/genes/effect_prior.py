@@ -12,7 +12,7 @@ LEVELS = [0.25 * math.sinh(0.2 * step) for step in range(-24, 23)]  # finest nea
 INERT_WIDTH = 0.045
 WEAK_WIDTHS, WEAK_GROWTH = (0.2, 0.4, 0.8), 0.8  # of weak depletion, and the size of weak enrichment
 SIZES, SIZE_SCATTER = (1.5, 2.4, 3.6, 5.5, 9.0), 0.3  # of hits, and the SD of their logs
-INERT_GENES, ACTIVE_GENES, ENRICHED_SHARE = 5.0, 1.0, 0.1  # the weight of the starting prior, and its lean
+INERT_GENES, ACTIVE_GENES, ENRICHED_SHARE = 7.0, 1.0, 0.1  # the weight of the starting prior, and its lean
 # Weak effects in many genes look almost like chance, in a library of any size. So a part of the prior grows with the
 # library: these shares of its genes count once more, as inert and as weakly enriched, and since few knockdowns make
 # cells grow, the evidence for more enrichment than that is discounted.

@@ -17,6 +17,7 @@ from torchdemeter.results.reader import Results
 from torchdemeter.results.scaling import Scale, control_scale
 
 LISTS = ("positive", "negative")
+MOST_SHRUNK = 0.6  # of the controls' unshrunk gap; a unit under that would blow up the effects of sure hits
 LOOSE_REFERENCE = 1.2  # the growth in the gap between a reference's controls, past which its unit is not kept
 
 
@@ -40,14 +41,17 @@ def fit_scales(
         effect, sd = (array[:, used] for array in estimates.control_effects(shrunk=shrunk))
         return control_scale(library, controls, terms=terms, effect=effect, sd=sd)
 
-    reported = scale_of(shrunk=True)
+    reported = true = scale_of(shrunk=True)
     if not reported.from_controls:
         record.note("These controls do not separate, so effects stay in fold-change units.", LISTS)
     elif training.mixture is not None:
         with suppress(InputError):  # a few noisy estimates can have the wrong sign
             if (unshrunk := scale_of(shrunk=False)).from_controls:
-                return reported, replace(reported, unit=max(reported.unit, unshrunk.unit))
-    return reported, reported
+                true = replace(reported, unit=max(reported.unit, unshrunk.unit))
+    if reported.unit < MOST_SHRUNK * true.unit:
+        record.note("Most of these controls are too uncertain to call, so -1 is their unshrunk median.", LISTS[:1])
+        return true, true
+    return reported, true
 
 
 def _of_reference(reference: Results, places: np.ndarray, means: np.ndarray, record: Record) -> tuple[Scale, Scale]:
@@ -55,8 +59,7 @@ def _of_reference(reference: Results, places: np.ndarray, means: np.ndarray, rec
     reported, of_threshold = reference.scale, Scale(**reference.record["threshold_scale"])
     positive = (places >= 0) & reference.array("genes/positive_control")[places]
     if reported.from_controls and positive.any():
-        before = reference.array("genes/mean_effect")[places[positive]]
-        growth = float(reported.apply(np.median(means[positive])) / reported.apply(np.median(before)))
+        growth = -float(reported.apply(np.median(means[positive])))
         if growth > LOOSE_REFERENCE:
             reported = replace(reported, unit=reported.unit * growth)
             record.note(
