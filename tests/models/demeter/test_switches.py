@@ -122,7 +122,7 @@ CASES = {
 @cache
 def fitted(truth, sequences, *without):
     screens = td.read_screens(truth.fold_changes, targets=truth.targets, sequences=sequences)
-    return td.fit(screens, model=td.Demeter2.from_screens(screens, without=without))
+    return td.fit(screens, model=td.Demeter2.from_screens(screens, without=without), tolerance=0.03)
 
 
 @pytest.mark.parametrize("part", get_args(Switch))

@@ -17,7 +17,7 @@ from torchdemeter.results.reader import Results
 from torchdemeter.results.scaling import Scale, control_scale
 
 LISTS = ("positive", "negative")
-MOST_SHRUNK = 0.6  # of the controls' unshrunk gap; a unit under that would blow up the effects of sure hits
+MOST_SHRUNK = 0.4  # of the controls' unshrunk gap; a unit under that would blow up the effects of sure hits
 LOOSE_REFERENCE = 1.2  # the growth in the gap between a reference's controls, past which its unit is not kept
 
 

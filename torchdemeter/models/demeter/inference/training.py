@@ -188,8 +188,12 @@ class Training(Terms):
         """Fit anew, to the evidence that is held, the priors that a checkpoint of format 1 lacks."""
         epoch = self.progress.step // len(self.minibatches)
         self.method.pace(max(epoch - 1, 0), ends_epoch=True)
-        for _ in range(self.priors.genes.rounds(START_ROUNDS) + 1 if epoch and self.model.preset.learned else 0):
+        if not (epoch and self.model.preset.learned):
+            return
+        for _ in range(self.priors.genes.rounds(START_ROUNDS) + 1):
             self._update()
+        if self.progress.stage != "done":  # spreads that the old priors inflated would confirm themselves
+            self.module.gene_spread.fill_(self.model.preset.starts["gene_spread"])
 
     def step_own_parameters(self) -> None:
         if self.own:
