@@ -24,7 +24,7 @@ from torchdemeter.analysis.baselines import baselines
 from torchdemeter.io.records import Record
 from torchdemeter.library.control_lists import POSITIVE_CONTROLS, match_controls, read_gene_list
 from torchdemeter.library.gene_index import GeneIndex
-from torchdemeter.library.genes import gene_ids
+from torchdemeter.library.gene_labels import gene_ids
 from torchdemeter.models.demeter.presets import Switch
 from torchdemeter.results.filters import MIN_HAIRPINS, hairpin_counts
 from torchdemeter.stats.separation import auc

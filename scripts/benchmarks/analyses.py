@@ -11,7 +11,7 @@ from scripts.benchmarks.cases import Case, Size
 from torchdemeter.io.csv_output import write_csv
 from torchdemeter.io.records import Record
 from torchdemeter.library.control_lists import match_controls
-from torchdemeter.results.layout import MATRICES, TERMS
+from torchdemeter.results.datasets import MATRICES, TERMS
 from torchdemeter.results.scaling import Scale
 from torchdemeter.results.store import write_results
 from torchdemeter.workflows.simulate import Simulation

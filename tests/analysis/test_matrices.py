@@ -10,11 +10,11 @@ from hypothesis import strategies as st
 import torchdemeter as td
 from tests.analysis.direct import random_scores
 from torchdemeter.analysis.cell_lines import LineIndex
-from torchdemeter.analysis.gene_names import split_labels
 from torchdemeter.analysis.matrices import read_matrix
 from torchdemeter.assays.cell_lines import read_line_table
 from torchdemeter.io.records import Record
 from torchdemeter.library.gene_index import GeneIndex
+from torchdemeter.library.gene_labels import split_labels
 
 SCORES, SD = random_scores(8, 6)
 MODELS = pd.DataFrame({"ModelID": [f"ACH-{number:06}" for number in range(6)], "CCLEName": SCORES.columns})

@@ -9,7 +9,7 @@ import pytest
 
 from tests.results.made_up import GENES, LINES, MadeUp
 from torchdemeter.errors import InputError
-from torchdemeter.results.layout import RESULTS
+from torchdemeter.results.datasets import RESULTS
 from torchdemeter.results.reader import Results
 
 VERSION_1 = Path(__file__).parents[1] / "fixtures" / "formats" / "results_v1.h5"

@@ -7,7 +7,7 @@ import pytest
 import torchdemeter as td
 from tests.models.demeter.small_fits import error
 from torchdemeter.cli.main import main
-from torchdemeter.results.layout import GENE_MATRICES
+from torchdemeter.results.datasets import GENE_MATRICES
 
 
 @pytest.fixture(scope="module")

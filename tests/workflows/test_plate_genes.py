@@ -4,7 +4,7 @@ import pytest
 
 import torchdemeter as td
 from tests.assays.arrayed.made_up import called
-from torchdemeter.assays.arrayed.contents import read_contents
+from torchdemeter.assays.arrayed.reagent_contents import read_contents
 from torchdemeter.assays.arrayed.simulation import simulate_genes
 from torchdemeter.io.records import Record
 from torchdemeter.stats.rsa import rsa

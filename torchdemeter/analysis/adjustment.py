@@ -10,13 +10,13 @@ import pandas as pd
 from torchdemeter.analysis.scores import Scores
 from torchdemeter.assays.cell_lines import LineTable
 from torchdemeter.errors import InputError
+from torchdemeter.io.names import listed, one_or_many, word
 from torchdemeter.io.records import Record, some
-from torchdemeter.io.words import listed, one_or_many, word
 from torchdemeter.stats.covariates import Covariates
 
 MOST_CODES = 10  # a column with more whole numbers than this is a quantity, and not a code for groups
 MAX_COLUMNS = 50  # beside the factor with the most levels
-LINEAGE_COLUMNS = ("lineage", "OncotreeLineage", "disease", "primary_disease", "tissue", "Site_Primary")
+LINEAGE_HEADERS = ("lineage", "OncotreeLineage", "disease", "primary_disease", "tissue", "Site_Primary")
 _CCLE_NAME = re.compile(r"[A-Z0-9/-]+_([A-Z][A-Z0-9_]*)( \(ACH-\d{6}\))?")
 # One of these tells CCLE's names from others with an underscore, such as A549_DMSO.
 _COMMON_TISSUES = {
@@ -37,7 +37,7 @@ class Adjustment:
 
     def for_groups_by(self, column: str | None) -> "Adjustment":
         """Where the groups are lineages, those are the question, and no confounder."""
-        return replace(self, with_lineage=None) if word(column or "") in map(word, LINEAGE_COLUMNS) else self
+        return replace(self, with_lineage=None) if word(column or "") in map(word, LINEAGE_HEADERS) else self
 
     def take(self, lines: np.ndarray) -> "Adjustment":
         covariates, with_lineage = (part and part[lines] for part in (self.covariates, self.with_lineage))
@@ -91,7 +91,7 @@ def _known_columns(
     offered = [name for _, cells in [*tables, ("", own)] for name in cells if word(name) in columns]
     if scores.batches:
         columns.setdefault("batch", ("the run's batches", np.array([scores.batches[line] for line in scores.lines])))
-    spelled = [word(name) for name in LINEAGE_COLUMNS if word(name) in columns]
+    spelled = [word(name) for name in LINEAGE_HEADERS if word(name) in columns]
     ccle_names = [scores.lines, *(columns[name][1] for name in ["cclename"] if name in columns)]
     tissues = [("the CCLE names", found) for found in map(_tissues, ccle_names) if found is not None]
     if lineages := [*(columns[name] for name in spelled), *tissues]:

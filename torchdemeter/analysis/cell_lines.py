@@ -10,11 +10,11 @@ import pandas as pd
 from torchdemeter.analysis.matrices import LINE_HEADERS, Matrix, read_matrix
 from torchdemeter.assays.cell_lines import LineTable
 from torchdemeter.errors import InputError
+from torchdemeter.io.names import respelled
 from torchdemeter.io.records import Record, some
 from torchdemeter.io.schemas import Column, TableFormat
 from torchdemeter.io.tables import Source, read_table
-from torchdemeter.io.words import respelled
-from torchdemeter.library.genes import spellings
+from torchdemeter.library.gene_labels import spellings
 
 LEAST_MATCHED = 0.25  # of the lines of the smaller table
 

@@ -16,7 +16,7 @@ from torchdemeter.library.control_lists import (
     GeneList,
     read_gene_list,
 )
-from torchdemeter.library.genes import gene_ids
+from torchdemeter.library.gene_labels import gene_ids
 
 LEAST_HELD_OUT = 10
 UNEXPRESSED_BELOW = 0.1  # the DEMETER2 paper's, in RPKM; it suits log2(TPM + 1) too

@@ -15,10 +15,10 @@ from torchdemeter.analysis.matrices import Matrix
 from torchdemeter.analysis.pair_tests import Side, is_confounded, pair_table, within_lineages
 from torchdemeter.analysis.searches import Names
 from torchdemeter.errors import InputError
+from torchdemeter.io.names import listed, some_of
 from torchdemeter.io.records import some
 from torchdemeter.io.schemas import Column, TableFormat
 from torchdemeter.io.tables import Source
-from torchdemeter.io.words import listed, some_of
 from torchdemeter.results.lookup import find_lines
 from torchdemeter.stats.covariates import Covariates
 from torchdemeter.stats.fdr import benjamini_hochberg

@@ -10,14 +10,13 @@ from typing import Literal, Self
 import numpy as np
 import pandas as pd
 
-from torchdemeter.analysis.gene_names import split_labels
 from torchdemeter.errors import InputError
 from torchdemeter.io.depmap_hdf5 import is_depmap_hdf5, read_depmap_hdf5
 from torchdemeter.io.records import Record, some
 from torchdemeter.io.schemas import Column, TableFormat
 from torchdemeter.io.tables import Source, read_table
 from torchdemeter.library.gene_index import GeneIndex
-from torchdemeter.library.genes import dates_among
+from torchdemeter.library.gene_labels import dates_among, split_labels
 from torchdemeter.results.scaling import WeightedAverage
 
 Axis = Literal["rows", "columns"]

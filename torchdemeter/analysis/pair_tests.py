@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from torchdemeter.analysis.matrices import Matrix
-from torchdemeter.results.layout import HIT_FDR
+from torchdemeter.results.datasets import HIT_FDR
 from torchdemeter.stats.correlation import Profiles, evidence, p_value, paired
 from torchdemeter.stats.covariates import Covariates
 from torchdemeter.stats.normal_scores import even_lines, normal_scores

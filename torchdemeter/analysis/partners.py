@@ -1,7 +1,5 @@
 """Genes whose dependencies rise and fall together across cell lines."""
 
-from dataclasses import dataclass
-
 import numpy as np
 import pandas as pd
 
@@ -57,12 +55,6 @@ NODES = TableFormat(
 )
 
 
-@dataclass(frozen=True, eq=False)
-class Network:
-    nodes: pd.DataFrame
-    edges: pd.DataFrame
-
-
 class PartnerSearch:
     def __init__(self, scores: Scores, adjustment: Adjustment, min_lines: int, paper: bool) -> None:
         self._scores, self._min_lines, self._with_lineage = scores, min_lines, adjustment.with_lineage
@@ -75,8 +67,8 @@ class PartnerSearch:
         table["lineage_p_value"] = within_lineages(self._side, self._side, table, self._with_lineage)
         return in_format(PARTNERS, self._labelled(table.assign(confounded=is_confounded(table))))
 
-    def network(self, gene: int) -> Network:
-        """The paper's network: a gene and its top partners, joined where they correlate far more than most pairs."""
+    def network(self, gene: int) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """The paper's nodes and edges: a gene and its top partners, joined where they correlate far more than most."""
         genes = np.array([gene, *self._top(np.array([gene]), NETWORK_SIZE).column], np.intp)
         first, second = np.triu_indices(len(genes), 1)
         edges = pair_table(self._side, self._side, genes[first], genes[second], self._min_lines)
@@ -85,7 +77,7 @@ class PartnerSearch:
         edges = edges[edges.z > NETWORK_Z].reset_index(drop=True)
         genes = genes[np.isin(genes, [gene, *edges.row, *edges.column])]
         nodes = self._scores.labels(genes).assign(average_effect=self._scores.take(genes).means())
-        return Network(in_format(NODES, nodes), in_format(EDGES, self._labelled(edges)))
+        return in_format(NODES, nodes), in_format(EDGES, self._labelled(edges))
 
     def _top(self, genes: np.ndarray, top: int) -> pd.DataFrame:
         """`row` counts among `genes`."""

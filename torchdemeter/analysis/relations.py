@@ -9,7 +9,7 @@ from torchdemeter.io.records import Record, some
 from torchdemeter.io.schemas import Column, TableFormat
 from torchdemeter.io.tables import Source, read_table
 from torchdemeter.library.gene_index import GeneIndex
-from torchdemeter.library.genes import gene_ids
+from torchdemeter.library.gene_labels import gene_ids
 
 RELATIONS = ("self", "paralog", "interaction")
 

@@ -15,11 +15,11 @@ from torchdemeter.errors import InputError
 from torchdemeter.io.depmap_hdf5 import is_depmap_hdf5
 from torchdemeter.io.records import Record, some
 from torchdemeter.io.tables import Source
-from torchdemeter.results.layout import HIT_FDR
+from torchdemeter.results.datasets import HIT_FDR
 from torchdemeter.results.lookup import find_gene
 from torchdemeter.results.reader import Results
 from torchdemeter.stats.correlation import row_blocks
-from torchdemeter.stats.heterogeneity import total_sd
+from torchdemeter.stats.spread import total_sd
 
 ScoreSource: TypeAlias = Source | Results
 

@@ -10,8 +10,8 @@ from msgspec import Meta
 from torchdemeter import __version__
 from torchdemeter.analysis.matrices import Matrix
 from torchdemeter.errors import InputError
+from torchdemeter.io.names import listed
 from torchdemeter.io.records import Record
-from torchdemeter.io.words import listed
 from torchdemeter.results.lookup import find_gene
 
 Names: TypeAlias = str | int | Iterable[str | int]

@@ -12,7 +12,7 @@ from torchdemeter.io.numbers import MISSING
 from torchdemeter.io.records import Record, some
 from torchdemeter.io.schemas import Column, TableFormat
 from torchdemeter.io.tables import Source, read_table
-from torchdemeter.library.genes import spellings
+from torchdemeter.library.gene_labels import spellings
 
 
 class _OpenFormat(TableFormat):

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Hashable, Iterable
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
-from torchdemeter.io.words import word
+from torchdemeter.io.names import word
 
 # Conditions that say by their name what they are.
 PLASMID = re.compile(r"plasmid|pdna", re.IGNORECASE)

@@ -19,11 +19,11 @@ from torchdemeter.assays.sample_groups import (
     with_references,
 )
 from torchdemeter.errors import InputError
+from torchdemeter.io.names import plain, word
 from torchdemeter.io.problems import Problems
 from torchdemeter.io.records import Record, some
 from torchdemeter.io.schemas import Column, TableFormat
 from torchdemeter.io.tables import Source, Table, read_table
-from torchdemeter.io.words import plain, word
 
 MAX_SAMPLES, MAX_COLUMNS = 19_000, 500
 

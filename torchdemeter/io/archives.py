@@ -7,9 +7,9 @@ from pathlib import Path
 import pooch
 
 from torchdemeter.errors import InputError
+from torchdemeter.io.names import word
 from torchdemeter.io.outputs import Output
 from torchdemeter.io.records import some
-from torchdemeter.io.words import word
 
 TIMEOUT_SECONDS = 60
 

@@ -16,10 +16,10 @@ import pandas as pd
 
 from torchdemeter.errors import InputError
 from torchdemeter.io.headers import SEPARATORS, first_rows, matched_columns
+from torchdemeter.io.names import word
 from torchdemeter.io.schemas import TableFormat
 from torchdemeter.io.sheets import cell_text, read_sheets
 from torchdemeter.io.tables import Source
-from torchdemeter.io.words import word
 
 MAX_CHARACTERS = 64 << 20
 ROW_LETTERS = (*"ABCDEFGHIJKLMNOPQRSTUVWXYZ", "AA", "AB", "AC", "AD", "AE", "AF")
@@ -32,7 +32,7 @@ _NUMBER = re.compile(r"[+\N{MINUS SIGN}-]?[.,]?\d[\d.,'\s]*([eE][+-]?\d+)?")  # 
 _PLATE_TITLE = re.compile(r"(?i)^plate(?![a-z])[ :#_-]*((number|no|id|name)\b[ :#.]*)?\S*\s*")
 
 
-class _Row(NamedTuple):
+class _GridRow(NamedTuple):
     number: int  # in the file
     cells: list[str]
 
@@ -43,7 +43,7 @@ class _Row(NamedTuple):
 class _Read(NamedTuple):
     label: str
     wells: list[str]
-    rows: list[_Row]
+    rows: list[_GridRow]
 
 
 class _Block(NamedTuple):
@@ -104,7 +104,7 @@ def read_grids(path: Path) -> list[Grid]:
                 rows = [[cell.strip() for cell in row] for row in csv.reader(io.StringIO(text), delimiter=separator)]
             except csv.Error:  # with the wrong separator, a whole row is one overlong cell
                 continue
-            filled = [_Row(number, row) for number, row in enumerate(rows, 1) if any(row)]
+            filled = [_GridRow(number, row) for number, row in enumerate(rows, 1) if any(row)]
             found = list(_grids(filled, source, sheet, path.name.split(".")[0]))
             grids += found
             if found:
@@ -144,7 +144,7 @@ def _sheet_texts(path: Path) -> dict[str, str]:
     return texts
 
 
-def _grids(rows: list[_Row], source: str, sheet: str, file: str) -> Iterator[Grid]:
+def _grids(rows: list[_GridRow], source: str, sheet: str, file: str) -> Iterator[Grid]:
     """`rows` has no blank ones."""
     top = above = 0  # `above` is the first row below the last grid
     taken: dict[int, set[int]] = {}
@@ -177,7 +177,7 @@ def _grids(rows: list[_Row], source: str, sheet: str, file: str) -> Iterator[Gri
         _check_none_lost(rows, taken, source)
 
 
-def _blocks(rows: list[_Row], top: int, source: str) -> Iterator[_Block]:
+def _blocks(rows: list[_GridRow], top: int, source: str) -> Iterator[_Block]:
     """Those whose header is row `top`, from left to right."""
     header, start = rows[top].cells, 0
     while start <= len(header) - _FEWEST_COLUMNS:
@@ -194,13 +194,13 @@ def _blocks(rows: list[_Row], top: int, source: str) -> Iterator[_Block]:
         start = block.span.stop if block else start + 1
 
 
-def _lettered(rows: list[_Row], top: int, span: slice, source: str) -> _Block:
+def _lettered(rows: list[_GridRow], top: int, span: slice, source: str) -> _Block:
     """Letters rise down the left. Rows without one are further reads of the row above, with a label on the right."""
     header, columns = rows[top], _count_up(rows[top].cells[span])
     beside = takewhile(lambda i: rows[top + 1].cell(i).upper() not in _ROW_OF, range(span.stop, len(header.cells)))
     if any(_count_up([header.cells[i]]) for i in beside):
         raise InputError(f"{source}, row {header.number}: the grid's column numbers are out of order. Correct them.")
-    body: dict[str, list[_Row]] = {}
+    body: dict[str, list[_GridRow]] = {}
     last = ""
     for row in _below(rows, top):
         letter, cells = row.cell(span.start - 1).upper(), row.cells[span]
@@ -244,7 +244,7 @@ def _lettered(rows: list[_Row], top: int, span: slice, source: str) -> _Block:
     return _Block(span, height, [_Read(label, wells, list(lines)) for label, lines in by_read])
 
 
-def _unlettered(rows: list[_Row], top: int, span: slice, source: str) -> _Block | None:
+def _unlettered(rows: list[_GridRow], top: int, span: slice, source: str) -> _Block | None:
     """Without letters, only a whole plate's rows can be told."""
     columns = _count_up(rows[top].cells[span])
     body = _values_below(rows, top, span)
@@ -256,7 +256,7 @@ def _unlettered(rows: list[_Row], top: int, span: slice, source: str) -> _Block 
     return _Block(span, len(body), [_Read("", wells, body)])
 
 
-def _wells_across(rows: list[_Row], top: int, span: slice, source: str) -> _Block | None:
+def _wells_across(rows: list[_GridRow], top: int, span: slice, source: str) -> _Block | None:
     """Each row below the wells' names is a read, with its label on the left."""
     wells, body = rows[top].cells[span], _values_below(rows, top, span)
     if not body or len(set(wells)) < len(wells):
@@ -267,10 +267,10 @@ def _wells_across(rows: list[_Row], top: int, span: slice, source: str) -> _Bloc
     return _Block(span, len(body), [_Read(label, wells, [row]) for label, row in zip(labels, body, strict=True)])
 
 
-def _values_below(rows: list[_Row], top: int, span: slice) -> list[_Row]:
+def _values_below(rows: list[_GridRow], top: int, span: slice) -> list[_GridRow]:
     """The rows below a header that hold numbers, down to the next such header or title."""
 
-    def holds_values(row: _Row) -> bool:
+    def holds_values(row: _GridRow) -> bool:
         cells = row.cells[span]
         is_title = _PLATE_TITLE.match(row.cells[0]) and 2 * count_numbers(cells) < len(cells)
         return cells != rows[top].cells[span] and count_numbers(cells) > 0 and not is_title
@@ -278,20 +278,20 @@ def _values_below(rows: list[_Row], top: int, span: slice) -> list[_Row]:
     return list(takewhile(holds_values, _below(rows, top)))
 
 
-def _below(rows: list[_Row], top: int) -> Iterator[_Row]:
+def _below(rows: list[_GridRow], top: int) -> Iterator[_GridRow]:
     return (rows[index] for index in range(top + 1, len(rows)))
 
 
-def _ragged(row: _Row, span: slice, source: str) -> InputError:
+def _ragged(row: _GridRow, span: slice, source: str) -> InputError:
     return InputError(
         f"{source}, row {row.number} is {'shorter' if len(row.cells) < span.stop else 'longer'} than the grid's "
         "header. Give every row one cell for each column."
     )
 
 
-def _check_none_lost(rows: list[_Row], taken: dict[int, set[int]], source: str) -> None:
+def _check_none_lost(rows: list[_GridRow], taken: dict[int, set[int]], source: str) -> None:
     """Refuse what looks like a plate's row and belongs to no grid. `taken` has the grids' cells, by row number."""
-    for row, below in pairwise([*rows, _Row(0, [])]):
+    for row, below in pairwise([*rows, _GridRow(0, [])]):
         for left in sorted(set(range(len(row.cells) - _FEWEST_COLUMNS)) - taken.get(row.number, set())):
             letter = row.cells[left].upper()
             if letter not in _ROW_OF and (left or letter):

@@ -11,10 +11,10 @@ from itertools import islice
 from statistics import median_high
 
 from torchdemeter.errors import InputError
+from torchdemeter.io.names import word
 from torchdemeter.io.numbers import MISSING, NUMBER
 from torchdemeter.io.records import some
 from torchdemeter.io.schemas import TableFormat
-from torchdemeter.io.words import word
 
 MAX_COLUMNS = 20_000
 SEPARATORS = "\t;,|"  # semicolons come before commas, which may be their decimal marks

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from torchdemeter.library.genes import FAMILY_JOINER
+from torchdemeter.library.gene_labels import FAMILY_JOINER
 from torchdemeter.library.reagents import Library
 from torchdemeter.library.seeds import is_sequence
 

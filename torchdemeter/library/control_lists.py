@@ -13,7 +13,7 @@ from torchdemeter.io.schemas import Column, TableFormat
 from torchdemeter.io.tables import Source, Table, read_table
 from torchdemeter.library.controls import Controls
 from torchdemeter.library.gene_index import GeneIndex, Member
-from torchdemeter.library.genes import dates_among, gene_ids
+from torchdemeter.library.gene_labels import dates_among, gene_ids
 from torchdemeter.library.pools import as_reagents
 from torchdemeter.library.reagents import Library
 from torchdemeter.library.seeds import TRC_BARCODE, is_sequence

@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from torchdemeter.library.genes import FAMILY_JOINER, spellings
+from torchdemeter.library.gene_labels import FAMILY_JOINER, spellings
 
 Member: TypeAlias = tuple[int, int]  # a gene's index, and a place in its family
 

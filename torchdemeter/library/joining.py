@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from torchdemeter.library.building import build_library
-from torchdemeter.library.genes import FAMILY_JOINER
+from torchdemeter.library.gene_labels import FAMILY_JOINER
 from torchdemeter.library.reagents import Library
 
 

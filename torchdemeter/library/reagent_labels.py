@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 
 from torchdemeter.errors import InputError
+from torchdemeter.io.names import word
 from torchdemeter.io.records import Record, some
-from torchdemeter.io.words import word
 from torchdemeter.library.building import build_library
 from torchdemeter.library.control_lists import NEGATIVE_CONTROLS, GeneList, read_gene_list
-from torchdemeter.library.genes import FAMILY_JOINER, gene_ids, is_target, spellings
+from torchdemeter.library.gene_labels import FAMILY_JOINER, gene_ids, is_target, spellings
 
 POOLED = 3  # times a usual gene's reagents: a control with more is a set of controls under one name
 _NO_GENE = ("N/A", "#N/A", "#NV", "NaN", "NULL", "None", "none", "-", "?", "unknown")

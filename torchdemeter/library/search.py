@@ -72,15 +72,15 @@ class Search:
         )
         # One mismatch leaves one of two halves whole.
         cuts = [self.shortest * part // (mismatches + 1) for part in range(mismatches + 2)]
-        self._parts = [_Part(own, cuts[part], cuts[part + 1]) for part in range(mismatches + 1)]
+        self._tables = [_HashTable(own, cuts[part], cuts[part + 1]) for part in range(mismatches + 1)]
 
     def find(self, text: Text, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return, for each match that starts at one of `places`, the index of the place and of the sequence."""
         found = [np.empty((2, 0), np.int64)]
         for first in range(0, len(places), _PLACES_AT_ONCE):
             block = places[first : first + _PLACES_AT_ONCE]
-            for part in self._parts:
-                place, sequence = part.candidates(text, block)
+            for table in self._tables:
+                place, sequence = table.candidates(text, block)
                 at, wrong = block[place], np.zeros(len(place), np.uint64)
                 words, lengths = self._words.take(sequence, axis=0), self.lengths.take(sequence)
                 for step, masks in enumerate(self._masks):
@@ -92,7 +92,7 @@ class Search:
         return place, sequence
 
 
-class _Part:
+class _HashTable:
     """A hash table of the sequences' bases from `start` to `stop`."""
 
     def __init__(self, own: Text, start: int, stop: int) -> None:

@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 
 from torchdemeter.io.headers import matched_columns
+from torchdemeter.io.names import word
 from torchdemeter.io.numbers import NUMBER
 from torchdemeter.io.records import Record
 from torchdemeter.io.schemas import Column, TableFormat
 from torchdemeter.io.tables import TextColumns
-from torchdemeter.io.words import word
 from torchdemeter.library.pools import POOL_JOINER, as_reagents
 from torchdemeter.library.seeds import as_dna, is_sequence, reverse_complement
 from torchdemeter.library.targets import ID_HEADERS, REAGENT_HEADERS, REAGENT_HEADERS_LAST, SEQUENCE_HEADERS

@@ -11,7 +11,7 @@ from torchdemeter.errors import InputError
 from torchdemeter.io.records import Record, some
 from torchdemeter.io.schemas import Column, TableFormat
 from torchdemeter.io.tables import Source, Table, read_table
-from torchdemeter.library.genes import gene_ids, is_target, note_doubtful_genes
+from torchdemeter.library.gene_labels import gene_ids, is_target, note_doubtful_genes
 from torchdemeter.library.pools import MAX_POOL, POOL_JOINER, as_reagents, members, pool_of, pool_sizes
 from torchdemeter.library.seeds import TRC_BARCODE, is_sequence
 

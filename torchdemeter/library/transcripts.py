@@ -13,7 +13,7 @@ from torchdemeter.io.records import Record
 from torchdemeter.io.schemas import Column, TableFormat
 from torchdemeter.io.tables import Source, read_table
 from torchdemeter.io.text import read_text
-from torchdemeter.library.genes import gene_ids
+from torchdemeter.library.gene_labels import gene_ids
 from torchdemeter.library.targets import ID_HEADERS, SYMBOL_HEADERS
 
 MAX_BYTES = 64 << 30

@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 
 from torchdemeter.errors import InputError
+from torchdemeter.io.names import word
 from torchdemeter.io.problems import MAX_LISTED, Problems
 from torchdemeter.io.records import Record
 from torchdemeter.io.tables import Source, TextColumns, read_columns
-from torchdemeter.io.words import word
-from torchdemeter.library.genes import FAMILY_JOINER, gene_ids, is_target, note_doubtful_genes
+from torchdemeter.library.gene_labels import FAMILY_JOINER, gene_ids, is_target, note_doubtful_genes
 from torchdemeter.library.pools import POOL_JOINER, as_reagents, members, pool_of, pool_sizes
 from torchdemeter.library.search import MAX_LENGTH
 from torchdemeter.library.seeds import MIR30_OLIGO, TRC_BARCODE, as_dna, is_sequence

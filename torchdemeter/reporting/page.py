@@ -75,7 +75,7 @@ class Fallback:
 
 
 @dataclass(frozen=True)
-class Part:
+class ExplorerPart:
     """The rows of another table that `match` the chosen row. Texts may name its columns, as `{gene}`.
 
     If the listing has an identity, a row is chosen here too, for the next parts to match.
@@ -100,7 +100,7 @@ class Explorer:
     caption: str
     listings: Sequence[Listing]
     views: Sequence[View]
-    parts: Sequence[Part] = ()
+    parts: Sequence[ExplorerPart] = ()
     lead: str = ""
     fdr: float | None = None  # the filter's first value
     filtered: bool = False  # whether it starts switched on

@@ -11,7 +11,7 @@ import pandas as pd
 from torchdemeter.errors import InputError
 from torchdemeter.io.csv_output import write_csv
 from torchdemeter.io.schemas import Column, Dataset, Hdf5Format, TableFormat
-from torchdemeter.library.genes import FAMILY_JOINER
+from torchdemeter.library.gene_labels import FAMILY_JOINER
 from torchdemeter.results.locations import REPORT_NAME
 from torchdemeter.results.tables import StoredTables, column_datasets
 

@@ -12,7 +12,7 @@ import pandas as pd
 from torchdemeter.assays.screens.batches import Batch, Screens, unused_name
 from torchdemeter.library.controls import Controls
 from torchdemeter.library.joining import gene_places, join_libraries
-from torchdemeter.results.layout import CHUNK, MATRICES, TERMS
+from torchdemeter.results.datasets import CHUNK, MATRICES, TERMS
 from torchdemeter.results.reader import Results
 from torchdemeter.results.store import write_results
 

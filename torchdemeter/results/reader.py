@@ -13,7 +13,7 @@ from torchdemeter.errors import InputError
 from torchdemeter.io import hdf5
 from torchdemeter.io.records import some
 from torchdemeter.library.pools import POOL_JOINER
-from torchdemeter.results.layout import CHUNK, GENE_MATRICES, HIT_FDR, INDEX_NAMES, MATRICES, RESULTS
+from torchdemeter.results.datasets import CHUNK, GENE_MATRICES, HIT_FDR, INDEX_NAMES, MATRICES, RESULTS
 from torchdemeter.results.locations import find_results
 from torchdemeter.results.lookup import find_gene, find_lines
 from torchdemeter.results.scaling import Scale

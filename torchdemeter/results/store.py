@@ -9,8 +9,8 @@ import h5py
 import numpy as np
 
 from torchdemeter.io import hdf5
+from torchdemeter.results.datasets import CHUNK, HIT_FDR, INDEX_NAMES, MATRICES, RESULTS, TERMS
 from torchdemeter.results.filters import filter_reasons, hairpin_counts
-from torchdemeter.results.layout import CHUNK, HIT_FDR, INDEX_NAMES, MATRICES, RESULTS, TERMS
 from torchdemeter.results.scaling import Scale, WeightedAverage
 from torchdemeter.stats.fdr import call_fdr
 

@@ -30,12 +30,12 @@ from torchdemeter.analysis.verdicts.analyses import judge_tests
 from torchdemeter.analysis.verdicts.findings import Verdict
 from torchdemeter.assays.cell_lines import read_line_table
 from torchdemeter.errors import InputError
+from torchdemeter.io.names import listed
 from torchdemeter.io.options import Count
 from torchdemeter.io.records import Record
 from torchdemeter.io.sheets import MAX_BYTES
 from torchdemeter.io.streams import check_file
 from torchdemeter.io.tables import Source
-from torchdemeter.io.words import listed
 from torchdemeter.results.tables import Tables
 from torchdemeter.workflows.options import Preset, command
 

@@ -146,7 +146,7 @@ def codependency(
         record, genes=names, top=top, min_lines=min_lines, preset=preset, adjust=list(adjustment.names)
     )
     about["lineage"] = adjustment.lineage_source
-    result = Codependencies(about, partners, **(vars(search.network(chosen[0])) if network else {}))
+    result = Codependencies(about, partners, *(search.network(chosen[0]) if network else ()))
     if output:
         result.save_to(output)
     return result

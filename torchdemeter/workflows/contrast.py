@@ -16,10 +16,10 @@ from torchdemeter.assays.counts.quality import measure_sample_quality
 from torchdemeter.assays.counts.table import Counts, Values, read_counts
 from torchdemeter.assays.samples import SampleSheet, read_sample_sheet
 from torchdemeter.errors import InputError
+from torchdemeter.io.names import listed
 from torchdemeter.io.options import NonNegative
 from torchdemeter.io.records import Record, some
 from torchdemeter.io.tables import Source
-from torchdemeter.io.words import listed
 from torchdemeter.library.control_lists import GeneList
 from torchdemeter.library.pools import pool_sizes, unfit_reagent
 from torchdemeter.library.reagent_labels import ReagentLabels, label_reagents

@@ -23,7 +23,7 @@ from torchdemeter.io.options import NonNegative
 from torchdemeter.io.problems import Problems
 from torchdemeter.io.records import Record, some
 from torchdemeter.io.tables import Source
-from torchdemeter.library.genes import FAMILY_JOINER
+from torchdemeter.library.gene_labels import FAMILY_JOINER
 from torchdemeter.library.vendor_sheet import read_library_sheet
 from torchdemeter.results.processed import Processed
 from torchdemeter.workflows.judged import JudgedFoldChanges

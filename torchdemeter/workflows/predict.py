@@ -17,7 +17,7 @@ from torchdemeter.library.reagents import Library
 from torchdemeter.library.seeds import is_sequence
 from torchdemeter.library.targets import read_targets
 from torchdemeter.models.demeter.module import Demeter2
-from torchdemeter.models.demeter.prediction import Effects, Hairpins, Moments, off_target_by_sequence
+from torchdemeter.models.demeter.prediction import Effects, HairpinTerms, Moments, off_target_by_sequence
 from torchdemeter.results.reader import Results
 
 _VALUES_AT_ONCE = 2**21
@@ -102,7 +102,7 @@ class Predictor:
         return np.ma.masked_invalid(self.offsets).mean(axis=0).filled(0)
 
     @cached_property
-    def _screened(self) -> Hairpins:
+    def _screened(self) -> HairpinTerms:
         run, library = self.run, self.library
         gene_efficacy, seed_efficacy, other, other_sd = (
             run.array(f"hairpins/{name}") for name in ("gene_efficacy", "seed_efficacy", "off_target", "off_target_sd")
@@ -114,9 +114,9 @@ class Predictor:
         off_target = Moments(other + by_seeds + self._mean_offset / np.nanmean(self.scales), variance)
         genes, seeds = np.arange(len(library.genes)), np.arange(len(library.seeds))
         on_genes, on_seeds = (Moments(efficacy, 0 * efficacy) for efficacy in (gene_efficacy, seed_efficacy))
-        return Hairpins(library, True, genes, seeds, on_genes, on_seeds, off_target)
+        return HairpinTerms(library, True, genes, seeds, on_genes, on_seeds, off_target)
 
-    def _describe(self, new: Library) -> Hairpins:
+    def _describe(self, new: Library) -> HairpinTerms:
         run, library, known = self.run, self.library, self._screened
         measured = np.flatnonzero(~np.isnan(self.offsets).all(axis=0))
         off_target = off_target_by_sequence(
@@ -128,7 +128,7 @@ class Predictor:
         gene_efficacy = Moments.over(known.gene_efficacy.mean, library.gene_incidence @ size)
         genes, seeds = gene_places(new.genes, library.genes), run.labels("seeds").get_indexer(new.seeds)
         seed_efficacy = Moments.over(known.seed_efficacy.mean)
-        return Hairpins(new, False, genes, seeds, gene_efficacy, seed_efficacy, off_target + unsure)
+        return HairpinTerms(new, False, genes, seeds, gene_efficacy, seed_efficacy, off_target + unsure)
 
 
 def _read_hairpins(source: Source, fitted: Library) -> tuple[np.ndarray, Library | None]:

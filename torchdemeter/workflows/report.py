@@ -16,8 +16,8 @@ from torchdemeter.analysis.verdicts.fits import judge_fit
 from torchdemeter.analysis.verdicts.plates import judge_plates
 from torchdemeter.errors import InputError
 from torchdemeter.io.hdf5 import damage_reported, open_any
+from torchdemeter.io.names import listed, one_or_many, some_of
 from torchdemeter.io.outputs import Output
-from torchdemeter.io.words import listed, one_or_many, some_of
 from torchdemeter.reporting import figures
 from torchdemeter.reporting.contrasts import contents as of_contrasts
 from torchdemeter.reporting.fits import contents as of_fits

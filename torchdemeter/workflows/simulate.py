@@ -14,7 +14,7 @@ from torchdemeter.io.csv_output import write_csv
 from torchdemeter.io.options import Count, Whole
 from torchdemeter.io.outputs import Output
 from torchdemeter.io.schemas import Column, TableFormat
-from torchdemeter.library.genes import FAMILY_JOINER
+from torchdemeter.library.gene_labels import FAMILY_JOINER
 from torchdemeter.library.joining import member_pairs
 from torchdemeter.library.reagents import Library
 from torchdemeter.models.demeter.simulation.draws import Truth, draw_batch, fitted_truth, without_gene_effects

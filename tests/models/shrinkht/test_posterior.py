@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from torchdemeter.models.shrinkht.effect_priors import EffectPrior
-from torchdemeter.models.shrinkht.evidence import NoisePrior, Reagents
+from torchdemeter.models.shrinkht.effect_priors import NormalMixture
+from torchdemeter.models.shrinkht.likelihoods import NoisePrior, ReagentValues
+from torchdemeter.models.shrinkht.linear_terms import LinearTerms
 from torchdemeter.models.shrinkht.posterior import Hypothesis, summarise
-from torchdemeter.models.shrinkht.terms import LinearTerms
 
 TREATED, ASSAY = np.tile([False, True], 3), np.repeat([1, 2, 3], 2)
 TERMS = LinearTerms.of(TREATED, {"assay": ASSAY})
@@ -15,12 +15,12 @@ VALUES = np.array(
 
 
 def normals(weights, means, sds):
-    return EffectPrior(*(np.array(part, float) for part in (weights, means, sds)))
+    return NormalMixture(*(np.array(part, float) for part in (weights, means, sds)))
 
 
 def test_posterior_equals_brute_force_integration():
     prior, noise = normals([0.7, 0.3], [-0.3, 0.5], [0.2, 0.6]), NoisePrior(3.0, 0.2)
-    found = summarise(Reagents(VALUES, TERMS), prior, noise, {"assay": 0.15}, Hypothesis(1, 0.0))
+    found = summarise(ReagentValues(VALUES, TERMS), prior, noise, {"assay": 0.15}, Hypothesis(1, 0.0))
     effects, precisions = np.arange(-4, 4, 0.004) + 0.002, np.geomspace(0.02, 300, 150)
     shared = 1000 + 0.15**2 * ((ASSAY[:, None] == ASSAY) & (ASSAY > 1))
     for i, row in enumerate(VALUES):
@@ -44,14 +44,14 @@ def test_posterior_equals_brute_force_integration():
 
 def test_flat_priors_give_the_papers_equivalent_replicates_of_one_and_a_half():
     found = summarise(
-        Reagents(VALUES[:1], TERMS), normals([1], [0], [30]), NoisePrior(3, 0.2), {"assay": 30}, Hypothesis(1, 0)
+        ReagentValues(VALUES[:1], TERMS), normals([1], [0], [30]), NoisePrior(3, 0.2), {"assay": 30}, Hypothesis(1, 0)
     )
     assert found["equivalent_replicates"][0] == pytest.approx(1.5, abs=0.01)
 
 
 def test_a_spike_at_the_baseline_is_no_hit_in_either_direction():
     prior, noise = normals([0.8, 0.2], [0, 0], [0, 0.5]), NoisePrior(500, 500 * 0.3**2)  # a noise SD of 0.3
-    reagents = Reagents(VALUES[:1], LinearTerms.of(TREATED, {}))
+    reagents = ReagentValues(VALUES[:1], LinearTerms.of(TREATED, {}))
     up, down = (summarise(reagents, prior, noise, {}, Hypothesis(sign, 0))["lfdr"][0] for sign in (1, -1))
     odds = prior.weights * stats.norm(0, np.hypot(prior.sds, 0.3 * np.sqrt(2 / 3))).pdf(0.7)
     assert up + down - 1 == pytest.approx(odds[0] / odds.sum(), abs=0.005)
@@ -62,7 +62,7 @@ def test_many_narrow_components_give_the_interval_of_the_normal_that_they_add_up
     weights = stats.norm(0, 0.5).pdf(means)
     priors = normals(weights / weights.sum(), means, np.full(201, 0.02)), normals([1], [0], [np.hypot(0.5, 0.02)])
     narrow, whole = (
-        summarise(Reagents(VALUES, TERMS), prior, NoisePrior(3.0, 0.2), {"assay": 0.15}, Hypothesis(1, 0.0))
+        summarise(ReagentValues(VALUES, TERMS), prior, NoisePrior(3.0, 0.2), {"assay": 0.15}, Hypothesis(1, 0.0))
         for prior in priors
     )
     for name, values in whole.items():

@@ -6,8 +6,8 @@ import pytest
 import torchdemeter as td
 from tests.assays.arrayed.made_up import DESIGN, called, library, long_table
 from torchdemeter.models.shrinkht.failed_wells import failed_wells
+from torchdemeter.models.shrinkht.linear_terms import LinearTerms
 from torchdemeter.models.shrinkht.signal_level import box_cox, evened, learn_power
-from torchdemeter.models.shrinkht.terms import LinearTerms
 
 CASES = Path(__file__).parents[2] / "fixtures" / "cases"
 ONE, TWO = LinearTerms.of(np.zeros(4, bool), {}), LinearTerms.of(np.array([False, True] * 2), {})

@@ -7,8 +7,8 @@ import pandas as pd
 
 from torchdemeter.analysis.verdicts.findings import Finding, Verdict, faults
 from torchdemeter.analysis.verdicts.fits import FAILED_SSMD, separation_in_words
-from torchdemeter.io.words import counted, some_of
-from torchdemeter.results.layout import HIT_FDR
+from torchdemeter.io.names import counted, some_of
+from torchdemeter.results.datasets import HIT_FDR
 
 CLEARLY_BETTER_AUC = 0.01
 _OTHER_SIDE = ("feature_symbol", "partner_symbol")

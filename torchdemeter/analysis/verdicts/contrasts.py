@@ -9,7 +9,7 @@ import pandas as pd
 from torchdemeter.analysis.verdicts.findings import Finding, Level, Verdict, faults
 from torchdemeter.analysis.verdicts.samples import judge_samples
 from torchdemeter.analysis.verdicts.zero import judge_zero
-from torchdemeter.io.words import counted, some_of
+from torchdemeter.io.names import counted, some_of
 from torchdemeter.results.contrasts import Contrasts
 
 FDR = 0.1

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
-from torchdemeter.io.words import some_of
+from torchdemeter.io.names import some_of
 
 Level = Literal["poor", "caution", "unchecked", "good", "fact"]
 HEADLINES: dict[Level, str] = {

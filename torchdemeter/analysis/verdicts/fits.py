@@ -7,9 +7,9 @@ from torchdemeter.analysis.verdicts.findings import Finding, Level, Verdict, fau
 from torchdemeter.analysis.verdicts.samples import judge_samples
 from torchdemeter.analysis.verdicts.zero import judge_zero
 from torchdemeter.assays.screens.signs import SIGN_NOTE
-from torchdemeter.io.words import counted, some_of
+from torchdemeter.io.names import counted, some_of
 from torchdemeter.library.pools import pool_sizes
-from torchdemeter.results.layout import HIT_FDR
+from torchdemeter.results.datasets import HIT_FDR
 from torchdemeter.results.reader import Results
 from torchdemeter.stats.separation import ssmd
 

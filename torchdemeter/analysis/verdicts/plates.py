@@ -5,7 +5,7 @@ import pandas as pd
 
 from torchdemeter.analysis.verdicts.findings import Finding, Level, Verdict, faults
 from torchdemeter.analysis.verdicts.samples import FAINT_AGREEMENT
-from torchdemeter.io.words import counted, some_of
+from torchdemeter.io.names import counted, some_of
 from torchdemeter.results.plate_hits import PlateHits
 from torchdemeter.stats.separation import ssmd
 from torchdemeter.stats.spread import robust_sd

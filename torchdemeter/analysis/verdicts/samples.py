@@ -5,7 +5,7 @@ from typing import Any
 import pandas as pd
 
 from torchdemeter.analysis.verdicts.findings import Finding, faults
-from torchdemeter.io.words import counted
+from torchdemeter.io.names import counted
 
 FEW_MAPPED = 0.5
 FAINT_AGREEMENT = 0.2  # a correlation of two samples

@@ -8,10 +8,10 @@ import pandas as pd
 
 from torchdemeter.assays.arrayed.formats import DESIGN, FACTORS
 from torchdemeter.errors import InputError
+from torchdemeter.io.names import word
 from torchdemeter.io.records import Record, some
 from torchdemeter.io.schemas import Column, TableFormat
 from torchdemeter.io.tables import Source, Table, read_table
-from torchdemeter.io.words import word
 
 MAX_SAMPLES = 96
 MAX_CONDITIONS = 24  # a column with more distinct values is some measure, or a label of wells

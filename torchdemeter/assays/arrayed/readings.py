@@ -12,15 +12,15 @@ import numpy as np
 import pandas as pd
 
 from torchdemeter.assays.arrayed.design import Sheet, check_one_condition, sample_names, with_factors
-from torchdemeter.assays.arrayed.exports import Exports
 from torchdemeter.assays.arrayed.formats import FACTORS, LONG, PLATE_FILE, PLATE_LIST, WIDE
+from torchdemeter.assays.arrayed.plate_readers import Exports
 from torchdemeter.assays.arrayed.wells import ONLY_PLATE, describe, each, plate_name, well_numbers, wells_in
 from torchdemeter.errors import InputError
 from torchdemeter.io.grids import Grid, file_sha256, read_grids
+from torchdemeter.io.names import counted, word
 from torchdemeter.io.records import Record, some
 from torchdemeter.io.schemas import TableFormat
 from torchdemeter.io.tables import Source, Table, read_table
-from torchdemeter.io.words import counted, word
 
 MAX_READINGS = 5_000_000
 

@@ -10,9 +10,9 @@ import pandas as pd
 
 from torchdemeter.assays.arrayed import maps, readings
 from torchdemeter.assays.arrayed.design import Design, Sheet, make_design, read_sheet
-from torchdemeter.assays.arrayed.exports import Exports
 from torchdemeter.assays.arrayed.formats import FACTORS, LONG, MATRIX, PLATE_LIST
 from torchdemeter.assays.arrayed.normalisation import Method, Zero, normalise, plate_quality
+from torchdemeter.assays.arrayed.plate_readers import Exports
 from torchdemeter.assays.arrayed.wells import NAMES, describe
 from torchdemeter.errors import InputError
 from torchdemeter.io.grids import header_of, read_grids

@@ -9,8 +9,8 @@ import pandas as pd
 
 from torchdemeter.errors import InputError
 from torchdemeter.io.grids import ROW_LETTERS
+from torchdemeter.io.names import word
 from torchdemeter.io.tables import Table
-from torchdemeter.io.words import word
 
 COLUMNS = 48  # a well's number is its row times this, plus its column, both counted from 0
 ONLY_PLATE = "1"

@@ -17,8 +17,8 @@ from torchdemeter.assays.sample_groups import Sample
 from torchdemeter.assays.samples import SAMPLE_SHEET, SampleSheet
 from torchdemeter.errors import InputError
 from torchdemeter.io.headers import matched_columns
+from torchdemeter.io.names import word
 from torchdemeter.io.records import Record, some
-from torchdemeter.io.words import word
 from torchdemeter.stats.linear import LeastSquares
 
 MAX_VARIABLES, MAX_LENGTH, MAX_COEFFICIENTS = 10, 500, 2000

@@ -12,7 +12,7 @@ from torchdemeter.io.problems import MAX_LISTED, Problems
 from torchdemeter.io.records import Record, some
 from torchdemeter.io.schemas import Column, TableFormat
 from torchdemeter.io.tables import Source, Table, read_table
-from torchdemeter.library.genes import gene_ids, note_doubtful_genes
+from torchdemeter.library.gene_labels import gene_ids, note_doubtful_genes
 from torchdemeter.library.seeds import as_dna, is_sequence
 from torchdemeter.library.targets import (
     ID_HEADERS,

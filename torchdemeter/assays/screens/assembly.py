@@ -16,7 +16,7 @@ from torchdemeter.errors import InputError
 from torchdemeter.io.records import Record
 from torchdemeter.io.tables import Source
 from torchdemeter.library.building import build_library
-from torchdemeter.library.genes import FAMILY_JOINER
+from torchdemeter.library.gene_labels import FAMILY_JOINER
 from torchdemeter.library.pools import members, pool_windows
 from torchdemeter.library.reagents import Library
 from torchdemeter.library.seed_position import misplaced_seed

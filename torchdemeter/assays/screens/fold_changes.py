@@ -13,7 +13,7 @@ from torchdemeter.errors import InputError
 from torchdemeter.io.records import MAX_NOTE_ITEMS, Record, some
 from torchdemeter.io.schemas import Column, TableFormat
 from torchdemeter.io.tables import Source, Table, read_table
-from torchdemeter.library.genes import gene_ids
+from torchdemeter.library.gene_labels import gene_ids
 from torchdemeter.library.pools import as_reagents, unfit_reagent
 from torchdemeter.library.seeds import CHOICES, DEFAULT_KIND
 from torchdemeter.library.targets import (

@@ -66,7 +66,7 @@ class Effects:
 
 
 @dataclass(frozen=True, eq=False)
-class Hairpins:
+class HairpinTerms:
     """What a fit says of the hairpins to predict. Its genes and seeds are theirs, and need not be the fit's."""
 
     library: Library

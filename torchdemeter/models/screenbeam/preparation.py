@@ -9,7 +9,7 @@ from torchdemeter.assays.counts.table import Counts
 from torchdemeter.errors import InputError
 from torchdemeter.models.screenbeam.noise import ReagentChanges, group_means, reagent_changes
 from torchdemeter.models.screenbeam.normalisation import PSEUDOCOUNT, normalised
-from torchdemeter.models.screenbeam.pools import find_pools, pool_shares
+from torchdemeter.models.screenbeam.sublibraries import find_pools, pool_shares
 from torchdemeter.results.contrasts import LOW_COUNT, MISSING
 
 

@@ -8,7 +8,7 @@ import torch
 from scipy.optimize import minimize_scalar
 from torch import Tensor
 
-from torchdemeter.models.shrinkht.evidence import NoisePrior, ReagentEvidence, spanning
+from torchdemeter.models.shrinkht.likelihoods import NoisePrior, ReagentEvidence, spanning
 from torchdemeter.stats.mixtures import half_normals, learned_weights, likelihood, log_concave_weights
 from torchdemeter.stats.plate_zeros import is_cluster
 
@@ -20,7 +20,7 @@ _CLEAR_GAIN = 6.0  # in log-likelihood, which is 3.5 standard errors
 
 
 @dataclass(frozen=True, eq=False)
-class EffectPrior:
+class NormalMixture:
     weights: np.ndarray
     means: np.ndarray
     sds: np.ndarray  # 0 for a spike
@@ -77,14 +77,14 @@ def peaks(evidence: ReagentEvidence, noise: NoisePrior) -> np.ndarray:
     return (evidence.height + noise.log_weights(evidence.nodes)).max(1) - np.log(2 * np.pi) / 2
 
 
-def by_node(evidence: ReagentEvidence, prior: EffectPrior) -> np.ndarray:
+def by_node(evidence: ReagentEvidence, prior: NormalMixture) -> np.ndarray:
     """[reagents, nodes]: the likelihood of the noise precision."""
     weights = torch.from_numpy(prior.weights).float()
     blocks = joint_blocks(evidence, None, prior.means, prior.sds)
     return torch.cat([likelihood(joint.flatten(1)).view_as(joint) @ weights for *_, joint in blocks]).double().numpy()
 
 
-def log_concave_prior(evidence: ReagentEvidence, noise: NoisePrior, mean: float, sd: float) -> EffectPrior:
+def log_concave_prior(evidence: ReagentEvidence, noise: NoisePrior, mean: float, sd: float) -> NormalMixture:
     """Narrow normals on an even grid. `mean` and `sd` are those of the best Gaussian prior."""
     estimate, error = evidence.at(noise)
     sd = max(sd, float(np.median(error)) / 2)
@@ -95,12 +95,12 @@ def log_concave_prior(evidence: ReagentEvidence, noise: NoisePrior, mean: float,
     step = means[1] - means[0]
     sds = np.full(len(means), 0.7 * step)  # wide enough to leave no ripple
     weights = log_concave_weights(_by_component(evidence, noise, means, sds)[0], (mean - low) / step, max(sd / step, 1))
-    return EffectPrior(weights.numpy(), means, sds)
+    return NormalMixture(weights.numpy(), means, sds)
 
 
 def spike_prior(
     evidence: ReagentEvidence, noise: NoisePrior, mode: float, baseline: float | None
-) -> tuple[EffectPrior, float]:
+) -> tuple[NormalMixture, float]:
     """A spike at `mode`, a falling tail of any weight on each side, and a spike for reagents that match `baseline`.
 
     Also return the log-likelihood, less a constant of the evidence and the noise prior.
@@ -118,7 +118,7 @@ def spike_prior(
     counts = torch.full((len(shapes),), 0.5 / len(shapes))  # so that no distance is ruled out
     counts[0] = min(_SPIKE_COUNTS, len(evidence) / 10)
     weights, value = learned_weights(likelihoods @ shapes.T, counts + 0.3, counts)
-    return EffectPrior((weights @ shapes).double().numpy(), means, sds), float(value) + constant
+    return NormalMixture((weights @ shapes).double().numpy(), means, sds), float(value) + constant
 
 
 def inactive_spread(evidence: ReagentEvidence, noise: NoisePrior, centre: float | None) -> float:

@@ -7,8 +7,8 @@ well could pass for noise too.
 import numpy as np
 from scipy.special import chdtri
 
+from torchdemeter.models.shrinkht.linear_terms import LinearTerms
 from torchdemeter.models.shrinkht.signal_level import box_cox
-from torchdemeter.models.shrinkht.terms import LinearTerms
 
 _FAILED = 4.0  # times the usual SD between replicates
 _NEAR = 1 / 6  # of the gap between two replicates

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.optimize import brentq, minimize
 from scipy.special import digamma
 
-from torchdemeter.models.shrinkht.evidence import NoisePrior, ReagentEvidence, Reagents, spanning
+from torchdemeter.models.shrinkht.likelihoods import NoisePrior, ReagentEvidence, ReagentValues, spanning
 from torchdemeter.models.shrinkht.settings import PlateSettings
 
 SHAPES = 0.3, 100.0  # at 100, the reagents' noise SDs differ by 5%
@@ -22,7 +22,7 @@ class GaussianPriors:
     nuisance_sd: dict[str, float]
 
 
-def learn_gaussian_priors(reagents: Reagents, settings: PlateSettings) -> GaussianPriors:
+def learn_gaussian_priors(reagents: ReagentValues, settings: PlateSettings) -> GaussianPriors:
     """Learn the priors that `settings` does not fix."""
     if settings.prior != "gaussian" and len(reagents.values) > ENOUGH:
         some = spanning(reagents.terms.differences(reagents.values), ENOUGH)
@@ -105,7 +105,7 @@ def _mean_log_likelihood(evidence: ReagentEvidence, priors: GaussianPriors) -> t
     ]
 
 
-def scatter(reagents: Reagents) -> float:
+def scatter(reagents: ReagentValues) -> float:
     """A rough SD of the noise: that between replicates, or between reagents if there are none."""
     values, terms = reagents.scaled, reagents.terms
     groups = [values[:, terms.contrast == x] for x in set(terms.contrast)]

@@ -8,7 +8,7 @@ from scipy.special import ndtr
 from torchdemeter.models.genes.fitting import fit_genes
 from torchdemeter.models.genes.reagents import Reagents
 from torchdemeter.models.genes.zero import ZeroChoice
-from torchdemeter.models.shrinkht.scoring import Scores
+from torchdemeter.models.shrinkht.scoring import PlateScores
 from torchdemeter.stats.fdr import call_fdr
 
 
@@ -20,7 +20,7 @@ class GeneScores:
 
 
 def score_genes(
-    scores: Scores, rows: np.ndarray, targets: np.ndarray, sequences: np.ndarray, kind: str, negative: np.ndarray
+    scores: PlateScores, rows: np.ndarray, targets: np.ndarray, sequences: np.ndarray, kind: str, negative: np.ndarray
 ) -> GeneScores:
     """`targets` and `sequences` are those of the reagents in `rows`. `negative` marks control wells."""
     zero, settings = scores.zero, scores.settings

@@ -5,18 +5,18 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from torchdemeter.models.shrinkht.effect_priors import (
-    EffectPrior,
+    NormalMixture,
     by_node,
     find_mode,
     inactive_spread,
     log_concave_prior,
     spike_prior,
 )
-from torchdemeter.models.shrinkht.evidence import POSITION, NoisePrior, Reagents
 from torchdemeter.models.shrinkht.gaussian_priors import learn_gaussian_priors, refitted_noise
+from torchdemeter.models.shrinkht.likelihoods import POSITION, NoisePrior, ReagentValues
+from torchdemeter.models.shrinkht.linear_terms import LinearTerms
 from torchdemeter.models.shrinkht.posterior import COLUMNS, Hypothesis, summarise
 from torchdemeter.models.shrinkht.settings import PlateSettings
-from torchdemeter.models.shrinkht.terms import LinearTerms
 from torchdemeter.stats.plate_zeros import is_cluster
 
 _CLEAR = 3.5  # standard errors
@@ -25,7 +25,7 @@ _CLEAR = 3.5  # standard errors
 @dataclass(frozen=True, eq=False)
 class Fit:
     terms: LinearTerms
-    effect: EffectPrior
+    effect: NormalMixture
     noise: NoisePrior
     nuisance_sd: dict[str, float]
     baseline: float
@@ -38,7 +38,7 @@ class Fit:
         """
         columns = {name: np.full(len(values), np.nan) for name in (*COLUMNS, "unshrunk", "variance")}
         if (known := self.terms.estimable(values)).any():
-            reagents = Reagents(values[known], self.terms, scale[known])
+            reagents = ReagentValues(values[known], self.terms, scale[known])
             for name, found in summarise(reagents, self.effect, self.noise, self.nuisance_sd, self.hypothesis).items():
                 columns[name][known] = found
             measured = reagents.evidence(self.nuisance_sd | {POSITION: 0.0}, reagents.nodes(self.noise, self.baseline))
@@ -48,7 +48,7 @@ class Fit:
         return columns
 
 
-def fit_priors(reagents: Reagents, settings: PlateSettings, baseline_error: float, also_past: float | None) -> Fit:
+def fit_priors(reagents: ReagentValues, settings: PlateSettings, baseline_error: float, also_past: float | None) -> Fit:
     """Learn from values that have had the offsets taken off.
 
     `baseline_error` is the standard error of the offsets' own effect; NaN stands for that of one reagent. `also_past`
@@ -61,7 +61,7 @@ def fit_priors(reagents: Reagents, settings: PlateSettings, baseline_error: floa
     return replace(fit, hypothesis=replace(fit.hypothesis, edge=edge))
 
 
-def _fit_priors(reagents: Reagents, settings: PlateSettings, baseline_error: float) -> Fit:
+def _fit_priors(reagents: ReagentValues, settings: PlateSettings, baseline_error: float) -> Fit:
     terms, baseline = reagents.terms, settings.baseline or "zero"
     gaussian = learn_gaussian_priors(reagents, settings)
     noise, nuisance_sd = gaussian.noise, gaussian.nuisance_sd
@@ -69,7 +69,7 @@ def _fit_priors(reagents: Reagents, settings: PlateSettings, baseline_error: flo
     typical_error = float(np.median(evidence.at(noise)[1]))
     error = float(np.nan_to_num(baseline_error, nan=typical_error)) * settings.uncertain_baseline
     if settings.prior != "spike":
-        effect = EffectPrior(np.ones(1), np.array([gaussian.mean]), np.array([gaussian.sd]))
+        effect = NormalMixture(np.ones(1), np.array([gaussian.mean]), np.array([gaussian.sd]))
         if settings.prior == "log-concave":
             effect = log_concave_prior(evidence, noise, gaussian.mean, gaussian.sd)
         origin = effect.place(baseline)
@@ -110,7 +110,9 @@ def _fit_priors(reagents: Reagents, settings: PlateSettings, baseline_error: flo
 def noise_from_controls(groups: list[np.ndarray], terms: LinearTerms) -> tuple[float, float]:
     """The shape and rate of the noise prior, from each control's wells [wells, samples], which share one effect."""
     values = np.concatenate([wells - np.outer(terms.differences(wells).mean(), terms.contrast) for wells in groups])
-    learned = learn_gaussian_priors(Reagents(values, terms), PlateSettings("gaussian", effect_prior=(0.0, 1e-9))).noise
+    learned = learn_gaussian_priors(
+        ReagentValues(values, terms), PlateSettings("gaussian", effect_prior=(0.0, 1e-9))
+    ).noise
     # A level known from so many wells is as doubtful as one drawn from a gamma of half that shape.
     shape = 1 / (1 / learned.shape + 2 / (len(values) - len(groups)))
     return shape, shape * learned.typical_sd**2

@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from torchdemeter.models.shrinkht.effect_priors import EffectPrior, joint_blocks, peaks
-from torchdemeter.models.shrinkht.evidence import NoisePrior, Reagents
+from torchdemeter.models.shrinkht.effect_priors import NormalMixture, joint_blocks, peaks
+from torchdemeter.models.shrinkht.likelihoods import NoisePrior, ReagentValues
 from torchdemeter.stats.mixtures import likelihood
 
 INTERVAL = 0.025, 0.975
@@ -27,7 +27,11 @@ class Hypothesis:
 
 
 def summarise(
-    reagents: Reagents, prior: EffectPrior, noise: NoisePrior, nuisance_sd: dict[str, float], hypothesis: Hypothesis
+    reagents: ReagentValues,
+    prior: NormalMixture,
+    noise: NoisePrior,
+    nuisance_sd: dict[str, float],
+    hypothesis: Hypothesis,
 ) -> dict[str, np.ndarray]:
     """Return `COLUMNS` for each reagent."""
     evidence = reagents.evidence(nuisance_sd, reagents.nodes(noise, prior.mean))

@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from torchdemeter.errors import InputError
-from torchdemeter.models.shrinkht.evidence import Reagents
 from torchdemeter.models.shrinkht.failed_wells import failed_wells
 from torchdemeter.models.shrinkht.gaussian_priors import scatter
 from torchdemeter.models.shrinkht.inference import Fit, fit_priors, noise_from_controls
+from torchdemeter.models.shrinkht.likelihoods import ReagentValues
+from torchdemeter.models.shrinkht.linear_terms import LinearTerms
 from torchdemeter.models.shrinkht.settings import Baseline, PlateSettings
 from torchdemeter.models.shrinkht.signal_level import Evened, box_cox, evened, learn_power
-from torchdemeter.models.shrinkht.terms import LinearTerms
 from torchdemeter.stats.fdr import bayesian_fdr
 from torchdemeter.stats.plate_zeros import ScreenZero, ZeroSource, screen_zero
 from torchdemeter.stats.spread import robust_sd
@@ -22,7 +22,7 @@ _ZERO_OF: dict[str | None, ZeroSource] = {"negative": "controls", "mode": "libra
 
 
 @dataclass(frozen=True, eq=False)
-class Measurements:
+class PlateValues:
     source: str  # for messages
     terms: LinearTerms
     values: np.ndarray  # [reagents, samples]
@@ -38,7 +38,7 @@ class Measurements:
 
 
 @dataclass(frozen=True, eq=False)
-class Scores:
+class PlateScores:
     reagents: dict[str, np.ndarray]
     controls: dict[str, np.ndarray]
     fit: Fit
@@ -55,7 +55,7 @@ class Scores:
         return self.fit.hypothesis.edge - self.fit.baseline + 0.0
 
 
-def score(data: Measurements, settings: PlateSettings, usual_baseline: Baseline) -> Scores:
+def score(data: PlateValues, settings: PlateSettings, usual_baseline: Baseline) -> PlateScores:
     """`usual_baseline` holds unless `settings` has one, or the library and the controls disagree about zero."""
     terms, known = data.terms, data.terms.estimable(data.values)
     # Values at a reader's floor or ceiling would pass for a reagent without noise.
@@ -78,7 +78,7 @@ def score(data: Measurements, settings: PlateSettings, usual_baseline: Baseline)
 
     zero = None
     if settings.weighs_zeros and (negative := data.of_role("negative")).any():
-        zero = _zero(Reagents(reagents.values[used], terms, reagents.scale[used]), controls.values[negative])
+        zero = _zero(ReagentValues(reagents.values[used], terms, reagents.scale[used]), controls.values[negative])
     baseline, disputed = _baseline(settings, usual_baseline, zero)
     offsets, error = _offsets(data, controls.values, baseline)
     if settings.centre_samples and not settings.noise_prior:  # a fixed prior describes the values as they are
@@ -90,7 +90,7 @@ def score(data: Measurements, settings: PlateSettings, usual_baseline: Baseline)
 
     shift = float(terms.differences(offsets[None])[0])
     also_past = zero.controls - shift if zero and disputed else None
-    learned_from = Reagents(reagents.values[used] - offsets, terms, reagents.scale[used])
+    learned_from = ReagentValues(reagents.values[used] - offsets, terms, reagents.scale[used])
     fit = fit_priors(learned_from, settings, error, also_past)
     if zero:
         origin = shift + fit.baseline
@@ -101,17 +101,17 @@ def score(data: Measurements, settings: PlateSettings, usual_baseline: Baseline)
     of_controls = _posterior(fit, controls, measured.controls, offsets, inert)
     below = np.searchsorted(np.sort(of_reagents["effect"][known]), of_controls["effect"])
     of_controls["percentile"] = np.where(np.isnan(of_controls["effect"]), np.nan, 100 * below / known.sum())
-    return Scores(of_reagents, of_controls, fit, settings, offsets, zero, power, stuck, failed)
+    return PlateScores(of_reagents, of_controls, fit, settings, offsets, zero, power, stuck, failed)
 
 
-def _power(data: Measurements, inert: np.ndarray) -> float:
+def _power(data: PlateValues, inert: np.ndarray) -> float:
     """From the replicates of each reagent, and the wells of each control in a sample."""
     groups = [data.terms.contrast == contrast for contrast in set(data.terms.contrast)]
     replicates = [(data.values - inert)[:, group] for group in groups]
     return learn_power(replicates + [(data.controls - inert)[data.kinds == kind].T for kind in np.unique(data.kinds)])
 
 
-def _zero(reagents: Reagents, negative: np.ndarray) -> ScreenZero:
+def _zero(reagents: ReagentValues, negative: np.ndarray) -> ScreenZero:
     terms = reagents.terms
     effects, controls = terms.differences(reagents.values), terms.differences(negative)
     sd = robust_sd(controls)
@@ -131,7 +131,7 @@ def _baseline(settings: PlateSettings, usual: Baseline, zero: ScreenZero | None)
     return "mode" if settings.prior == "spike" else "mean", source == "undecided"
 
 
-def _offsets(data: Measurements, controls: np.ndarray, baseline: Baseline) -> tuple[np.ndarray, float]:
+def _offsets(data: PlateValues, controls: np.ndarray, baseline: Baseline) -> tuple[np.ndarray, float]:
     """Each sample's offset, and the standard error of their effect."""
     contrast = data.terms.contrast
     if baseline not in ("positive", "negative"):
@@ -146,7 +146,7 @@ def _offsets(data: Measurements, controls: np.ndarray, baseline: Baseline) -> tu
     return data.terms.control_offsets(np.nonzero(present)[1], wells[present])
 
 
-def _control_noise(data: Measurements, even: np.ndarray) -> tuple[float, float]:
+def _control_noise(data: PlateValues, even: np.ndarray) -> tuple[float, float]:
     usable = data.of_role("positive") | data.of_role("negative")
     groups = [even[usable & (data.kinds == kind)] for kind in np.unique(data.kinds[usable])]
     groups = [wells for wells in groups if np.ptp(data.terms.differences(wells)) > 0]

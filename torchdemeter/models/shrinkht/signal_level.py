@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import minimize
 
-from torchdemeter.models.shrinkht.terms import LinearTerms
+from torchdemeter.models.shrinkht.linear_terms import LinearTerms
 
 _PRIOR_MEAN, _PRIOR_SD = 0.5, 0.25  # of the power, which matters where no wells are low enough to show it
 _TAIL_SHAPE = 2.0  # of the gamma that lets a few sets of replicates be far noisier than their level says

@@ -6,7 +6,7 @@ const PART_ROWS = 1000;
 const worded = (text, record) => text.replace(/\{(\w+)\}/g, (_, key) => record[key] ?? "");
 const only = (record, keys) => Object.fromEntries(keys.map((key) => [key, record[key]]));
 
-class Part {
+class ExplorerPart {
   constructor(place, layout, next) {
     Object.assign(this, { place, layout, next });
     const passOn = (record) => next.show(record && { ...this.record, ...only(record, layout.listing.identity) });
@@ -42,7 +42,7 @@ class Explorer {
   constructor(section, layout) {
     Object.assign(this, { section, layout });
     const places = [...section.querySelectorAll(".part")];
-    const parts = layout.parts.reduceRight((next, part, index) => new Part(places[index], part, next), null);
+    const parts = layout.parts.reduceRight((next, part, index) => new ExplorerPart(places[index], part, next), null);
     this.listing = new Listing(find(".listing", section), PAGE_ROWS, parts && ((record) => parts.show(record)));
     [this.query, this.view, this.filter, this.fdr] = ["textarea", "select", ".filter", ".fdr"].map((own) =>
       find(own, section),

@@ -5,11 +5,11 @@ import pandas as pd
 
 from torchdemeter.analysis.verdicts.contrasts import FDR
 from torchdemeter.errors import InputError
+from torchdemeter.io.names import some_of
 from torchdemeter.io.records import some
-from torchdemeter.io.words import some_of
 from torchdemeter.reporting import charts
 from torchdemeter.reporting.charts import BLUE, GREY, RED, Chart, chart, cloud, dots, guide, histogram
-from torchdemeter.reporting.evidence import reagent_bars
+from torchdemeter.reporting.reagent_evidence import reagent_bars
 from torchdemeter.results.contrasts import Contrasts, target_rows
 
 _NAMED = 8  # hits on each side of a volcano

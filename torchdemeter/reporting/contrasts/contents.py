@@ -7,10 +7,20 @@ import pandas as pd
 
 from torchdemeter.analysis.verdicts.contrasts import FDR, judge_contrasts
 from torchdemeter.analysis.verdicts.findings import Verdict
-from torchdemeter.io.words import counted, some_of
-from torchdemeter.reporting import citations, evidence
+from torchdemeter.io.names import counted, some_of
+from torchdemeter.reporting import citations, reagent_evidence
 from torchdemeter.reporting.contrasts import charts
-from torchdemeter.reporting.page import MOST_BYTES, Explorer, Field, Gallery, Page, Panel, Part, View, listing_of
+from torchdemeter.reporting.page import (
+    MOST_BYTES,
+    Explorer,
+    ExplorerPart,
+    Field,
+    Gallery,
+    Page,
+    Panel,
+    View,
+    listing_of,
+)
 from torchdemeter.reporting.samples import sample_sections
 from torchdemeter.results.contrasts import Contrasts
 
@@ -28,10 +38,10 @@ _GENES = (
 )
 _REAGENTS = (
     Field("reagent", "Reagent"),
-    evidence.MEASURED,
+    reagent_evidence.MEASURED,
     Field("sd", "Its SD", 2, "The noise in the measured change."),
-    evidence.ON_TARGET,
-    evidence.SEED,
+    reagent_evidence.ON_TARGET,
+    reagent_evidence.SEED,
     Field("reason", "Left out"),
 )
 _VOLCANO = f"Coloured genes pass an FDR of {FDR:g}. Click one to see its reagents. Overlapping points are thinned."
@@ -87,14 +97,14 @@ def _hits_section(
     together = [_GENES[0], Field("contrast", "Contrast", searched=True), *_GENES[1:]]
     views = [View(name, 0, {"contrast": name}) for name in names] + [View("All contrasts", 1)] * (len(names) > 1)
     listing = listing_of("reagents", reagents, _REAGENTS)
-    bars = evidence.reagent_bars(reagents)
+    bars = reagent_evidence.reagent_bars(reagents)
     return Explorer(
         "hits",
         "Hits",
-        f"Effects are in {units}. The most depleted come first. {evidence.HOW_TO}",
+        f"Effects are in {units}. The most depleted come first. {reagent_evidence.HOW_TO}",
         [listing_of("genes", genes, fields, **options) for fields in (_GENES, together)],
         views,
-        [Part("Reagents of {gene}: {contrast}", evidence.CAPTION, listing, ["gene", "contrast"], bars)],
+        [ExplorerPart("Reagents of {gene}: {contrast}", reagent_evidence.CAPTION, listing, ["gene", "contrast"], bars)],
         lead=verdict.about("hits"),
         fdr=FDR,
         filtered=bool((genes["fdr"] <= FDR).any()),

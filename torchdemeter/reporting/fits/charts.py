@@ -7,8 +7,8 @@ from torchdemeter.analysis.verdicts import fits as verdict
 from torchdemeter.errors import InputError
 from torchdemeter.reporting import charts
 from torchdemeter.reporting.charts import BLUE, GREY, ORANGE, RED, Chart, chart, curve, dots, guide, histogram
-from torchdemeter.reporting.evidence import reagent_bars
 from torchdemeter.reporting.fits.hairpins import ALL_LINES, hairpin_evidence
+from torchdemeter.reporting.reagent_evidence import reagent_bars
 from torchdemeter.results.lookup import find_gene
 from torchdemeter.results.reader import Results
 

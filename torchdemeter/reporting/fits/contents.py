@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from torchdemeter.analysis.verdicts import fits as verdict
-from torchdemeter.io.words import counted
+from torchdemeter.io.names import counted
 from torchdemeter.reporting import citations
 from torchdemeter.reporting.fits import charts
 from torchdemeter.reporting.fits.hits import hits_section

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from torchdemeter.results.layout import CHUNK
+from torchdemeter.results.datasets import CHUNK
 from torchdemeter.results.reader import Results
 
 ALL_LINES = -1  # in place of a line: the mean of those that measured the hairpin

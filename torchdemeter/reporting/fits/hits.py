@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from torchdemeter.analysis.verdicts.findings import Verdict
-from torchdemeter.io.words import counted
-from torchdemeter.reporting import evidence
+from torchdemeter.io.names import counted
+from torchdemeter.reporting import reagent_evidence
 from torchdemeter.reporting.fits import charts
 from torchdemeter.reporting.fits.tables import FitTables, line_notes
-from torchdemeter.reporting.page import Explorer, Fallback, Field, Part, View, listing_of
+from torchdemeter.reporting.page import Explorer, ExplorerPart, Fallback, Field, View, listing_of
+from torchdemeter.results.datasets import HIT_FDR
 from torchdemeter.results.hits import HITS
-from torchdemeter.results.layout import HIT_FDR
 from torchdemeter.results.reader import Results
 
 _GENE, _LINE = Field("symbol", "Gene", searched=True), Field("cell_line", "Cell line", searched=True)
@@ -35,10 +35,10 @@ _IN_LINE = (
 )
 _HAIRPINS = (
     Field("reagent", "Hairpin"),
-    evidence.MEASURED,
+    reagent_evidence.MEASURED,
     Field("usual", "Mean of all lines", 2, "Its measured log2 fold change, over all the lines that have it."),
-    evidence.ON_TARGET,
-    evidence.SEED,
+    reagent_evidence.ON_TARGET,
+    reagent_evidence.SEED,
     Field(
         "implied",
         "As an effect",
@@ -82,7 +82,7 @@ def hits_section(run: Results, tables: FitTables, verdict: Verdict, only: Sequen
         f"depends on: its effect there is below {run.record['settings']['threshold']:g}, at an FDR of {HIT_FDR:g}. "
         + "That rate holds within each line: a gene that is a hit in only a few of many lines is false more often. "
         * (len(run.lines) > 1)
-        + evidence.HOW_TO,
+        + reagent_evidence.HOW_TO,
         listings,
         views,
         parts,
@@ -95,10 +95,10 @@ def hits_section(run: Results, tables: FitTables, verdict: Verdict, only: Sequen
     )
 
 
-def _lines_part(run: Results, tables: FitTables, notes: list[Field]) -> Part:
+def _lines_part(run: Results, tables: FitTables, notes: list[Field]) -> ExplorerPart:
     fields = [_LINE, *notes, *_IN_LINE]
     saved = [column.name for column in HITS.columns]
-    return Part(
+    return ExplorerPart(
         "{symbol} in each cell line",
         "Each point is a line, with one SD either way. Choose a line, here or in the table, to see its hairpins.",
         listing_of("effects", tables.effects, fields, saved=saved, order=["fdr", "effect"], identity=["cell_line"]),
@@ -110,15 +110,15 @@ def _lines_part(run: Results, tables: FitTables, notes: list[Field]) -> Part:
     )
 
 
-def _hairpins_part(run: Results, tables: FitTables) -> Part:
+def _hairpins_part(run: Results, tables: FitTables) -> ExplorerPart:
     fields = [field for field in _HAIRPINS if field.key != "usual" or len(run.lines) > 1]
     keys = [field.key for field in fields]
-    part = Part(
+    part = ExplorerPart(
         "Hairpins of {symbol} in {cell_line}",
-        evidence.CAPTION,
+        reagent_evidence.CAPTION,
         listing_of("hairpins", tables.hairpins, fields, saved=["gene", "cell_line", *keys]),
         ["gene", "cell_line"],
-        evidence.reagent_bars(tables.hairpins, usual=len(run.lines) > 1),
+        reagent_evidence.reagent_bars(tables.hairpins, usual=len(run.lines) > 1),
         total="n_hairpins",
         if_fewer="{shown} of the gene's {n_hairpins} hairpins were measured in this line.",
         fallback=Fallback(

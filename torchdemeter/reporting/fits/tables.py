@@ -9,7 +9,7 @@ import pandas as pd
 from torchdemeter.reporting.fits.hairpins import ALL_LINES, hairpin_evidence
 from torchdemeter.reporting.packing import labels_at, rounded_up
 from torchdemeter.reporting.page import MOST_BYTES
-from torchdemeter.results.layout import CHUNK, HIT_FDR
+from torchdemeter.results.datasets import CHUNK, HIT_FDR
 from torchdemeter.results.lookup import find_gene
 from torchdemeter.results.reader import Results
 

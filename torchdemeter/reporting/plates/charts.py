@@ -23,7 +23,7 @@ from torchdemeter.reporting.charts import (
     histogram,
     opens,
 )
-from torchdemeter.reporting.plates.maps import Values, many_plates, placed, plate_names
+from torchdemeter.reporting.plates.heat_maps import Values, many_plates, placed, plate_names
 from torchdemeter.results.plate_hits import PlateHits
 
 _ROLES = {"negative": ("Negative controls", BLUE), "positive": ("Positive controls", GREEN)}

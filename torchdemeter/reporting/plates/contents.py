@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 
 from torchdemeter.analysis.verdicts.plates import PLATE_FAULTS, judge_plates, plate_table
-from torchdemeter.io.words import counted, some_of
+from torchdemeter.io.names import counted, some_of
 from torchdemeter.reporting import citations
 from torchdemeter.reporting.charts import opens
-from torchdemeter.reporting.page import Explorer, Field, Gallery, Page, Panel, Part, View, listing_of, panels
-from torchdemeter.reporting.plates import charts, maps
+from torchdemeter.reporting.page import Explorer, ExplorerPart, Field, Gallery, Page, Panel, View, listing_of, panels
+from torchdemeter.reporting.plates import charts, heat_maps
 from torchdemeter.reporting.plates.hits import WELLS, hits_section
 from torchdemeter.results.plate_hits import PlateHits
 
@@ -45,7 +45,7 @@ def page(result: PlateHits, only: Sequence[str]) -> Page:
     """The wells are those of the samples `only`, or else of as many as fit."""
     sizes = result.wells.groupby("sample", sort=False).size()
     samples = charts.checked_names(result.wells["sample"], only) or sizes.index[sizes.cumsum() - sizes < MOST_WELLS]
-    wells, verdict = maps.placed(result.wells[result.wells["sample"].isin(samples)]), judge_plates(result)
+    wells, verdict = heat_maps.placed(result.wells[result.wells["sample"].isin(samples)]), judge_plates(result)
     hits, tables = hits_section(result, verdict, wells)
     if len(samples) < len(sizes):
         advice = "To see the wells of other samples, run torchdemeter report --only."
@@ -79,7 +79,7 @@ def _plates(result: PlateHits) -> pd.DataFrame:
     faults = (table[list(PLATE_FAULTS)] > 1).to_numpy()
     words = np.array([short for short, _ in PLATE_FAULTS.values()])
     table = table.assign(
-        name=maps.plate_names(table),
+        name=heat_maps.plate_names(table),
         problem=[", ".join(words[row]) for row in faults],
         gap=-table["control_gap"],
         edge=-table["edge_effect_left"],
@@ -88,12 +88,12 @@ def _plates(result: PlateHits) -> pd.DataFrame:
 
 
 def _plates_section(plates: pd.DataFrame, wells: pd.DataFrame) -> Explorer:
-    part = Part(
+    part = ExplorerPart(
         "{name}",
         f"{_COLOURS} Point at a well for its reagent.",
         listing_of("wells", wells, [WELLS[3], WELLS[2], *WELLS[4:]]),
         ["sample", "plate"],
-        maps.one_plate(wells),
+        heat_maps.one_plate(wells),
     )
     listing = listing_of("plates", plates, _PLATES, identity=["name"])
     return Explorer(
@@ -128,9 +128,9 @@ def _overview(wells: pd.DataFrame) -> Panel:
     for sample, own in wells.groupby("sample", sort=False):
         plate = own.groupby("plate", sort=False).ngroup()
         pages = own.groupby(plate // min(max(_WELLS_AT_ONCE // plate.value_counts().max(), 1), 64))
-        for (_, part), values in product(pages, get_args(maps.Values)[::-1]):
+        for (_, part), values in product(pages, get_args(heat_maps.Values)[::-1]):
             span = f", plates {part['plate'].iloc[0]} to {part['plate'].iloc[-1]}" * (len(pages) > 1)
-            chart = drawn[f"Sample {sample}{span}: {values}"] = maps.many_plates(part, values, named=False)
+            chart = drawn[f"Sample {sample}{span}: {values}"] = heat_maps.many_plates(part, values, named=False)
             chart["layout"]["meta"] |= opens("plates", "name")
     caption = (
         f"Look for rows, columns, edges or plates that stand out, and click one to see it larger. {_COLOURS} "

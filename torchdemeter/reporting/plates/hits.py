@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 
 from torchdemeter.analysis.verdicts.findings import Verdict
-from torchdemeter.reporting import evidence
-from torchdemeter.reporting.page import Explorer, Field, Part, View, listing_of
+from torchdemeter.reporting import reagent_evidence
+from torchdemeter.reporting.page import Explorer, ExplorerPart, Field, View, listing_of
 from torchdemeter.results.contrasts import target_rows
 from torchdemeter.results.plate_hits import PlateHits
 
@@ -34,8 +34,8 @@ _REAGENTS = (
 _EVIDENCE = (
     Field("reagent", "Reagent"),
     Field("measured", "Measured", 2, "The reagent's unshrunk effect."),
-    evidence.ON_TARGET,
-    evidence.SEED,
+    reagent_evidence.ON_TARGET,
+    reagent_evidence.SEED,
     Field("bfdr", "FDR", "p", "Of the reagent itself, whether it acts through its gene or not."),
     Field("sequence", "Sequence"),
 )
@@ -73,14 +73,20 @@ def hits_section(result: PlateHits, verdict: Verdict, wells: pd.DataFrame) -> tu
         listing = listing_of("reagents", reagents, _EVIDENCE, identity=["reagent"])
         parts.insert(
             0,
-            Part("Reagents of {gene}", evidence.CAPTION, listing, ["gene"], evidence.reagent_bars(reagents, "Effect")),
+            ExplorerPart(
+                "Reagents of {gene}",
+                reagent_evidence.CAPTION,
+                listing,
+                ["gene"],
+                reagent_evidence.reagent_bars(reagents, "Effect"),
+            ),
         )
     first = listings[views[0].listing]
     meaning = " ".join(line for line in result.record["meaning"].splitlines() if not line.startswith("lfdr"))
     section = Explorer(
         "hits",
         "Hits",
-        f"{meaning} The surest come first. {evidence.HOW_TO}",
+        f"{meaning} The surest come first. {reagent_evidence.HOW_TO}",
         listings,
         views,
         parts,
@@ -92,9 +98,9 @@ def hits_section(result: PlateHits, verdict: Verdict, wells: pd.DataFrame) -> tu
     return section, tables
 
 
-def _wells_part(result: PlateHits, wells: pd.DataFrame) -> Part:
+def _wells_part(result: PlateHits, wells: pd.DataFrame) -> ExplorerPart:
     fields = [field for field in WELLS if field.key not in ("reagent", "role")]
     caption = "Its replicates should agree. With two conditions, the effect is how much further the treated ones fall."
     if result.plate_quality.empty:
         fields, caption = [fields[0], Field("reading", "Value", 2)], "As given, before the samples' offsets."
-    return Part("Readings of {reagent}", caption, listing_of("wells", wells, fields), ["reagent"])
+    return ExplorerPart("Readings of {reagent}", caption, listing_of("wells", wells, fields), ["reagent"])

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from torchdemeter.errors import InputError
 from torchdemeter.io import hdf5
-from torchdemeter.results.layout import GENE_MATRICES
+from torchdemeter.results.datasets import GENE_MATRICES
 from torchdemeter.results.reader import Results
 
 FILES = ("results.h5ad",)

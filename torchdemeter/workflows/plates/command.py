@@ -7,12 +7,12 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from torchdemeter.assays.arrayed.contents import read_contents
 from torchdemeter.assays.arrayed.normalisation import Method
+from torchdemeter.assays.arrayed.reagent_contents import read_contents
 from torchdemeter.assays.arrayed.screen import Reading, read_screen
+from torchdemeter.io.names import one_or_many
 from torchdemeter.io.records import Record
 from torchdemeter.io.tables import Source
-from torchdemeter.io.words import one_or_many
 from torchdemeter.models.shrinkht.settings import PRESETS, Baseline, Family
 from torchdemeter.results.plate_hits import PlateHits
 from torchdemeter.workflows.judged import JudgedPlateHits

@@ -6,16 +6,16 @@ import numpy as np
 import pandas as pd
 
 from torchdemeter import __version__
-from torchdemeter.assays.arrayed.contents import Contents
+from torchdemeter.assays.arrayed.reagent_contents import Contents
 from torchdemeter.assays.arrayed.screen import Screen, check_samples
 from torchdemeter.errors import InputError
 from torchdemeter.io.records import Record
 from torchdemeter.library.pools import pool_sizes
 from torchdemeter.models.shrinkht.genes import score_genes
 from torchdemeter.models.shrinkht.inference import Fit
-from torchdemeter.models.shrinkht.scoring import FEWEST_REAGENTS, Measurements, Scores, score
+from torchdemeter.models.shrinkht.linear_terms import LinearTerms
+from torchdemeter.models.shrinkht.scoring import FEWEST_REAGENTS, PlateScores, PlateValues, score
 from torchdemeter.models.shrinkht.settings import Baseline, PlateSettings
-from torchdemeter.models.shrinkht.terms import LinearTerms
 from torchdemeter.results.plate_hits import TABLES, PlateHits
 from torchdemeter.results.tables import conformed
 
@@ -70,7 +70,7 @@ def labelled_hits(screen: Screen, contents: Contents, settings: PlateSettings, f
 
 def _measurements(
     screen: Screen, settings: PlateSettings, record: Record
-) -> tuple[pd.DataFrame, pd.DataFrame, Measurements]:
+) -> tuple[pd.DataFrame, pd.DataFrame, PlateValues]:
     """Also the labels of the reagents and of the control wells."""
     design = screen.design
     terms = LinearTerms.of(design.treated, design.factors)
@@ -89,12 +89,12 @@ def _measurements(
     if screen.unit == "log2":
         inert = np.full(len(design.samples), 0.0) if screen.normalisation != "none" else _medians(values)
     roles, kinds = controls["role"].to_numpy(object), pd.factorize(controls["reagent"])[0]
-    data = Measurements(screen.source, terms, values, control_values, roles, kinds, design.offsets, inert)
+    data = PlateValues(screen.source, terms, values, control_values, roles, kinds, design.offsets, inert)
     return reagents, controls, data
 
 
 def _genes(
-    scores: Scores, contents: Contents, hits: pd.DataFrame, negative: np.ndarray
+    scores: PlateScores, contents: Contents, hits: pd.DataFrame, negative: np.ndarray
 ) -> tuple[pd.DataFrame | None, dict[str, object] | None]:
     """The table of genes, and their part of the record. The reagents' parts are filled into `hits`."""
     rows = np.flatnonzero(hits["effect"].notna())
@@ -123,7 +123,12 @@ def _medians(values: np.ndarray) -> np.ndarray:
 
 
 def _note(
-    scores: Scores, asked: PlateSettings, screen: Screen, hits: pd.DataFrame, controls: pd.DataFrame, record: Record
+    scores: PlateScores,
+    asked: PlateSettings,
+    screen: Screen,
+    hits: pd.DataFrame,
+    controls: pd.DataFrame,
+    record: Record,
 ) -> None:
     baseline, zero = scores.settings.baseline or "zero", scores.zero
     record.note("Reagents with one value throughout count towards no prior.", hits["reagent"][scores.stuck])
@@ -148,7 +153,7 @@ def _note(
         record.note("This prior takes large effects for noise; --prior spike has heavier tails.", hits["reagent"][far])
 
 
-def _default_baseline(screen: Screen, data: Measurements, settings: PlateSettings) -> Baseline:
+def _default_baseline(screen: Screen, data: PlateValues, settings: PlateSettings) -> Baseline:
     if screen.design.offsets is not None:
         return "zero"
     # With one condition nothing cancels what the controls' own wells add, so they make a poor baseline.

@@ -1,12 +1,13 @@
 """Gene labels as people write them."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable
 
 import numpy as np
 
+from torchdemeter.io.names import respelled
 from torchdemeter.io.records import Record
-from torchdemeter.io.words import respelled
 
 FAMILY_JOINER = "&"
 
@@ -48,3 +49,13 @@ def spellings(label: str) -> list[str]:
         return [label]
     names = [found[2], found[1]] if found else [label]
     return list(dict.fromkeys([label, *names, *(member for name in names for member in name.split(FAMILY_JOINER))]))
+
+
+def split_labels(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Ids and symbols. `SYMBOL (id)` is taken apart, unless its id is another gene's too; other labels are both."""
+    labels = gene_ids(labels)
+    parts = [spellings(label)[1:3] if label.endswith(")") else [] for label in labels]
+    parts = [found if len(found) == 2 else [label, label] for label, found in zip(labels, parts, strict=True)]
+    uses = Counter(gene for gene, _ in parts)
+    ids = [gene if uses[gene] == 1 else label for label, (gene, _) in zip(labels, parts, strict=True)]
+    return np.array(ids, object), np.array([symbol for _, symbol in parts], object)

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
-STRAY = 0.05  # of an even share of a sample's reads. Index hopping gives other pools' reagents less
+HOPPED = 0.05  # of an even share of a sample's reads. Index hopping gives other pools' reagents less
 OVERLAP = 0.5
 
 
@@ -14,15 +14,15 @@ def find_pools(counts: np.ndarray) -> np.ndarray:
     strong selection leaves few reagents, but its start has them all.
     """
     shares = _shares(counts)
-    overlap = shares.T @ (shares > STRAY / len(shares)).astype(np.float32)
+    overlap = shares.T @ (shares > HOPPED / len(shares)).astype(np.float32)
     return connected_components(overlap > OVERLAP, directed=False)[1]
 
 
 def pool_shares(counts: np.ndarray, pools: np.ndarray) -> np.ndarray:
-    """[reagents, pools]: a reagent's largest share of a sample's reads in each pool, or 0 if those reads are strays."""
+    """[reagents, pools]: a reagent's largest share of a sample's reads in each pool, or 0 if index hopping gave it."""
     shares = _shares(counts)
     largest = np.stack([shares[:, pools == pool].max(1) for pool in range(pools.max() + 1)], axis=1)
-    return largest * (largest > STRAY * largest.max(1, keepdims=True))
+    return largest * (largest > HOPPED * largest.max(1, keepdims=True))
 
 
 def _shares(counts: np.ndarray) -> np.ndarray:

@@ -10,7 +10,7 @@ from torchdemeter.errors import InputError
 from torchdemeter.io.records import Record, some
 from torchdemeter.io.tables import Source
 from torchdemeter.library.building import build_library
-from torchdemeter.library.genes import FAMILY_JOINER, is_target
+from torchdemeter.library.gene_labels import FAMILY_JOINER, is_target
 from torchdemeter.library.pools import MAX_POOL, POOL_JOINER, as_reagents, pool_of, unfit_reagent
 from torchdemeter.library.seeds import CHOICES, is_sequence
 from torchdemeter.library.vendor_sheet import LibrarySheet, read_library_sheet

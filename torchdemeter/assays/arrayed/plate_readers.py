@@ -12,11 +12,11 @@ import pyarrow.compute as pc
 from torchdemeter.errors import InputError
 from torchdemeter.io.grids import Grid, count_numbers, header_row
 from torchdemeter.io.headers import matched_columns
+from torchdemeter.io.names import word
 from torchdemeter.io.numbers import MISSING, NumberReader
 from torchdemeter.io.records import Record, some
 from torchdemeter.io.schemas import Column, TableFormat
 from torchdemeter.io.tables import Source, Table, read_table
-from torchdemeter.io.words import word
 
 # Out of the detector's range, not read, or masked by the operator.
 _UNMEASURED = (

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import gammainccinv, gammaincinv, gammaln, softmax
 
-from torchdemeter.models.shrinkht.terms import LinearTerms
+from torchdemeter.models.shrinkht.linear_terms import LinearTerms
 
 INTERCEPT_VARIANCE = 1000.0  # R-INLA's, for values of about 1
 MAX_NODES = 160
@@ -69,7 +69,7 @@ def spanning(estimates: np.ndarray, most: int) -> np.ndarray:
     return order[((np.arange(size) + 0.5) * len(order) / size).astype(int)]
 
 
-class Reagents:
+class ReagentValues:
     """Values [reagents, samples], grouped by which are missing, since a group shares its covariance.
 
     A reagent's noise and nuisance terms are `scale` times the usual.
@@ -88,8 +88,8 @@ class Reagents:
         size = np.nanmean(values**2)
         self._intercept = terms.has_intercept * INTERCEPT_VARIANCE * np.clip(1.0, size, 100 * size)
 
-    def __getitem__(self, rows: np.ndarray) -> "Reagents":
-        return Reagents(self.values[rows], self.terms, self.scale[rows])
+    def __getitem__(self, rows: np.ndarray) -> "ReagentValues":
+        return ReagentValues(self.values[rows], self.terms, self.scale[rows])
 
     def nodes(self, noise: NoisePrior, effect: float) -> np.ndarray:
         """Precisions that span every reagent's posterior, even if its effect is held near `effect`."""
