@@ -1,8 +1,10 @@
-"""Imports run one way, including those inside functions and those for type checking."""
+"""Imports run one way, also inside functions, and each layer keeps to its own work."""
 
 import ast
 import inspect
 import pkgutil
+import re
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -15,6 +17,17 @@ LAYERS = (
     "__main__", "cli", "workflows", "reporting", "analysis", "models", "results", "assays", "library", "stats", "io",
     "errors",
 )  # fmt: skip
+
+SOURCES = {
+    path.relative_to(PACKAGE).with_suffix("").parts: path.read_text("utf-8")
+    for path in PACKAGE.rglob("*.py")
+    if path != PACKAGE / "__init__.py"
+}
+# What a layer must not name. A pandas Index, which only looks up labels, is fine in a model.
+FOREIGN = {
+    "models": r"\bpd\.(?!Index\b)|from pandas|\bh5py\b|\bio(\.| import )(hdf5|tables|outputs)|results\.(reader|store)",
+    "workflows": r"scipy(?! import sparse\n)|\.((nan)?(std|var|quantile)|cov|average|square|sqrt|exp|log2?)\(|linalg",
+}
 
 
 def imported(source):
@@ -45,9 +58,7 @@ def test_every_folder_has_a_layer():
 
 
 def test_imports_run_downwards_and_not_between_models():
-    paths = [path for path in PACKAGE.rglob("*.py") if path != PACKAGE / "__init__.py"]
-    sources = {path.relative_to(PACKAGE).with_suffix("").parts: path.read_text("utf-8") for path in paths}
-    pairs = [(module, name) for module, source in sources.items() for name in imported(source)]
+    pairs = [(module, name) for module, source in SOURCES.items() for name in imported(source)]
     assert pairs
     assert [pair for pair in pairs if not allowed(*pair)] == []
 
@@ -63,6 +74,18 @@ def test_imports_run_downwards_and_not_between_models():
 )
 def test_an_import_the_wrong_way_is_caught(module, source):
     assert [allowed(module, name) for name in imported(source)] == [False]
+
+
+@pytest.mark.parametrize("layer", FOREIGN)
+def test_models_hold_no_tables_or_files_and_workflows_no_statistics(layer):
+    own = {"/".join(module): source for module, source in SOURCES.items() if module[0] == layer}
+    assert own
+    assert {name: found[0] for name, source in own.items() if (found := re.search(FOREIGN[layer], source))} == {}
+
+
+def test_no_two_classes_have_one_name():
+    names = Counter(name for source in SOURCES.values() for name in re.findall(r"^class ([A-Z]\w*)", source, re.M))
+    assert [name for name, count in names.items() if count > 1] == []
 
 
 def test_no_submodule_hides_a_public_name():

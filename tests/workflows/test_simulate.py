@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -143,3 +146,8 @@ def test_an_unknown_source_or_too_large_a_subset_is_refused(tmp_path):
         td.simulate("huge")
     with pytest.raises(td.InputError, match="from 1 to 5"):
         td.simulate(MadeUp().write(tmp_path), lines=6)
+
+
+def test_simulating_does_not_import_torch():
+    code = "import sys, torchdemeter as td; td.simulate('tiny'); assert 'torch' not in sys.modules"
+    subprocess.run([sys.executable, "-c", code], check=True)

@@ -28,7 +28,7 @@ def normal_scores(values: np.ndarray, sd: np.ndarray | None, covariates: Covaria
         for row, count, has_ties in zip(ordered, counts, tied, strict=True):
             if count not in quantiles:
                 quantiles[count] = special.ndtri(np.arange(1, 2 * count) / (2 * count)).astype(np.float32)
-            row[:count] = quantiles[count][_doubled_ranks(row[:count]) if has_ties else np.s_[::2]]
+            row[:count] = quantiles[count][doubled_ranks(row[:count], row[:count]) if has_ties else np.s_[::2]]
             row[count:] = np.nan
         order += np.arange(0, order.size, order.shape[1])[:, None]
         result[genes].ravel()[order.ravel()] = ordered.ravel()
@@ -52,13 +52,13 @@ def even_lines(scores: np.ndarray, covariates: Covariates | None = None) -> np.n
     return scores
 
 
+def doubled_ranks(ordered: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Twice the mean rank, counted from 0, that each of `values` has among the same values once `ordered`."""
+    return np.searchsorted(ordered, values, "left") + np.searchsorted(ordered, values, "right") - 1
+
+
 def _standardised(values: np.ndarray, sd: np.ndarray, covariates: Covariates | None) -> np.ndarray:
     blank, varies = np.isnan(values), np.fmax.reduce(values, axis=1) > np.fmin.reduce(values, axis=1)
     weights = np.where(blank, 0, 1 / np.square(sd, dtype=np.float64))
     residuals = Regression(covariates or Covariates.of(values.shape[1]), weights).residuals(np.where(blank, 0, values))
     return np.where(blank, np.nan, residuals / sd * varies[:, None]).astype(np.float32)
-
-
-def _doubled_ranks(ordered: np.ndarray) -> np.ndarray:
-    """Twice the mean rank of each value, counted from 0."""
-    return np.searchsorted(ordered, ordered, "left") + np.searchsorted(ordered, ordered, "right") - 1

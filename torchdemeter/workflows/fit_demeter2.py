@@ -17,6 +17,7 @@ from torchdemeter.io.tables import read_table
 from torchdemeter.results.exports import demeter2
 from torchdemeter.results.locations import RESULTS_NAME
 from torchdemeter.stats.separation import ssmd
+from torchdemeter.stats.spread import ExplainedVariance
 from torchdemeter.workflows.fit.command import fit
 from torchdemeter.workflows.load import Run
 
@@ -97,18 +98,14 @@ def _at_most(labels: np.ndarray, most: int | None, rng: np.random.Generator) -> 
 
 def _explained(run: Run, screens: Screens, training: Screens) -> dict[str, float | None]:
     """The share of the variance of the fold changes that the run predicts, in the training and held-out values."""
-    sums = np.zeros((2, 4))
+    shares = {"train": ExplainedVariance(), "test": ExplainedVariance()}
     for batch, seen in zip(screens.batches, training.batches, strict=True):
         for rows in np.array_split(np.arange(len(batch.lines)), -(-len(batch.lines) // LINES_AT_ONCE)):
             predicted = run.predict(screens.lines[batch.lines[rows]], batch=batch.name).to_numpy()[:, batch.hairpins]
             values, used = batch.values[rows], ~np.isnan(seen.values[rows])
-            for total, chosen in zip(sums, (used, ~used & ~np.isnan(values)), strict=True):
-                value = values[chosen].astype(float)
-                total += len(value), value.sum(), np.square(value).sum(), np.square(value - predicted[chosen]).sum()
-    return {
-        part: 1 - errors / (squares - total**2 / count) if count > 1 else None
-        for part, (count, total, squares, errors) in zip(("train", "test"), sums, strict=True)
-    }
+            for part, chosen in ("train", used), ("test", ~used & ~np.isnan(values)):
+                shares[part].add(values[chosen], predicted[chosen])
+    return {part: share.value for part, share in shares.items()}
 
 
 def _separation(run: Run, controls: Any) -> float | None:

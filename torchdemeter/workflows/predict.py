@@ -10,14 +10,15 @@ import torch
 from torchdemeter.errors import InputError
 from torchdemeter.io.records import Record
 from torchdemeter.io.tables import Source
-from torchdemeter.library.building import build_library, narrow_library
-from torchdemeter.library.joining import gene_places
+from torchdemeter.library.building import build_library
 from torchdemeter.library.pools import members, pool_windows, unfit_reagent
 from torchdemeter.library.reagents import Library
 from torchdemeter.library.seeds import is_sequence
 from torchdemeter.library.targets import read_targets
+from torchdemeter.models.demeter.equation import fold_change
 from torchdemeter.models.demeter.module import Demeter2
-from torchdemeter.models.demeter.prediction import Effects, HairpinTerms, Moments, off_target_by_sequence
+from torchdemeter.models.demeter.prediction import Effects, HairpinTerms, Moments, over_batches, unseen_offsets
+from torchdemeter.results.datasets import TERMS
 from torchdemeter.results.reader import Results
 
 _VALUES_AT_ONCE = 2**21
@@ -50,19 +51,13 @@ class Predictor:
         ]
 
     def _over_batches(self, rows: np.ndarray, screened: np.ndarray, *, sd: bool) -> list[np.ndarray]:
-        shape = (len(rows), len(self.labels))
         knockdown = self._knockdown(rows) if sd or self.anywhere else None
-        count, total, squares = np.zeros((3, *shape), np.float32)
-        for batch in np.flatnonzero(screened.any(1)).tolist():
-            some = screened[batch]
-            own = self._in_batch(rows[some], batch, None if knockdown is None else knockdown[some])
-            count[some] += ~np.isnan(own.mean)
-            total[some] += np.nan_to_num(own.mean)
-            if sd:
-                squares[some] += np.nan_to_num(own.mean**2 + own.variance)
-        count[count == 0] = np.nan
-        mean = total / count
-        return [mean, np.sqrt(squares / count - mean**2)] if sd else [mean]
+        batches = (
+            (some, self._in_batch(rows[some], batch, None if knockdown is None else knockdown[some]))
+            for batch, some in enumerate(screened)
+            if some.any()
+        )
+        return over_batches(batches, (len(rows), len(self.labels)), sd=sd)
 
     @torch.no_grad()
     def _in_batch(self, rows: np.ndarray, batch: int, knockdown: Moments | None) -> Moments:
@@ -73,13 +68,16 @@ class Predictor:
         if knockdown is None:
             return Moments(np.where(columns < 0, np.nan, mean[:, columns]), np.zeros(()))
         offset, noise = (self.run.array(f"screens/{name}")[batch, rows, None] for name in ("offset", "noise_variance"))
-        effects = knockdown * self.scales[batch, rows, None]
-        elsewhere = Moments(effects.mean + offset, noise) + Moments.over(
-            (self.offsets[batch] - self._mean_offset)[held]
+        scale = self.scales[batch, rows, None]
+        elsewhere = fold_change(
+            Moments(knockdown.mean, np.zeros(())),  # its variance is added below, for the batch's own hairpins too
+            screen_scale=scale,
+            screen_offset=Moments(offset, noise),
+            hairpin_offset=self._unseen_offsets[batch],
         )
         own = Moments(mean, self.module.noise(rows.tolist(), batch).cpu().numpy())
         found = own.at(columns, elsewhere if self.anywhere else Moments(np.array(np.nan), np.array(np.nan)))
-        return Moments(found.mean, found.variance + effects.variance)
+        return Moments(found.mean, found.variance + (knockdown * scale).variance)
 
     def _knockdown(self, rows: np.ndarray) -> Moments:
         genes, seeds = (self._effects(kind, rows) for kind in ("gene", "seed"))
@@ -97,38 +95,20 @@ class Predictor:
         return Effects(Moments(mean, sd**2), shared, getattr(self.module, f"{kind}_spread").cpu().numpy())
 
     @cached_property
-    def _mean_offset(self) -> np.ndarray:
-        """[hairpins]: over their batches."""
-        return np.ma.masked_invalid(self.offsets).mean(axis=0).filled(0)
+    def _unseen_offsets(self) -> list[Moments]:
+        return unseen_offsets(self.offsets)
+
+    @cached_property
+    def _terms(self) -> dict[str, np.ndarray]:
+        return {term.path: self.run.array(term.path) for term in TERMS if self.run.has(term.path)}
 
     @cached_property
     def _screened(self) -> HairpinTerms:
-        run, library = self.run, self.library
-        gene_efficacy, seed_efficacy, other, other_sd = (
-            run.array(f"hairpins/{name}") for name in ("gene_efficacy", "seed_efficacy", "off_target", "off_target_sd")
-        )
-        by_seeds = seed_efficacy * (library.seed_incidence @ run.array("seeds/mean_effect"))
-        # Each screen that has a hairpin measures its average, however uncertain its split into causes remains.
-        precision = np.nansum(self.scales**2 / run.array("screens/noise_variance"), axis=1) @ ~np.isnan(self.offsets)
-        variance = other_sd**2 / (1 + other_sd**2 * precision)
-        off_target = Moments(other + by_seeds + self._mean_offset / np.nanmean(self.scales), variance)
-        genes, seeds = np.arange(len(library.genes)), np.arange(len(library.seeds))
-        on_genes, on_seeds = (Moments(efficacy, 0 * efficacy) for efficacy in (gene_efficacy, seed_efficacy))
-        return HairpinTerms(library, True, genes, seeds, on_genes, on_seeds, off_target)
+        return HairpinTerms.of_screened(self.library, self._terms)
 
     def _describe(self, new: Library) -> HairpinTerms:
-        run, library, known = self.run, self.library, self._screened
-        measured = np.flatnonzero(~np.isnan(self.offsets).all(axis=0))
-        off_target = off_target_by_sequence(
-            narrow_library(library, measured), known.off_target.mean[measured], new.sequences
-        )
-        unsure = Moments(np.zeros(()), np.mean(run.array("hairpins/off_target_sd")[measured] ** 2))
-        # Efficacies show only where effects are large.
-        size = run.array("genes/mean_effect") ** 2 + self.module.gene_spread.cpu().numpy() ** 2
-        gene_efficacy = Moments.over(known.gene_efficacy.mean, library.gene_incidence @ size)
-        genes, seeds = gene_places(new.genes, library.genes), run.labels("seeds").get_indexer(new.seeds)
-        seed_efficacy = Moments.over(known.seed_efficacy.mean)
-        return HairpinTerms(new, False, genes, seeds, gene_efficacy, seed_efficacy, off_target + unsure)
+        seeds, spread = self.run.labels("seeds").get_indexer(new.seeds), self.module.gene_spread.cpu().numpy()
+        return self._screened.of_unscreened(new, seeds, self._terms, spread)
 
 
 def _read_hairpins(source: Source, fitted: Library) -> tuple[np.ndarray, Library | None]:

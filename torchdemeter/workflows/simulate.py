@@ -17,7 +17,7 @@ from torchdemeter.io.schemas import Column, TableFormat
 from torchdemeter.library.gene_labels import FAMILY_JOINER
 from torchdemeter.library.joining import member_pairs
 from torchdemeter.library.reagents import Library
-from torchdemeter.models.demeter.simulation.draws import Truth, draw_batch, fitted_truth, without_gene_effects
+from torchdemeter.models.demeter.simulation.draws import Truth, draw_batch, without_gene_effects
 from torchdemeter.models.demeter.simulation.shapes import GENE_KINDS, SHAPES, invent_truth
 from torchdemeter.results.reader import Results
 from torchdemeter.workflows.options import command
@@ -119,7 +119,7 @@ def _truth(
 ) -> tuple[Truth, np.ndarray]:
     if isinstance(source, Results):
         kept = _sample(source, "lines", lines, rng), _sample(source, "genes", genes, rng)
-        return fitted_truth(source, *kept), np.full(len(kept[1]), "fitted", dtype=object)
+        return _fitted_truth(source, *kept), np.full(len(kept[1]), "fitted", dtype=object)
     if isinstance(source, str) and source in SHAPES:
         shape = SHAPES[source]
         lines = lines or shape.lines
@@ -129,6 +129,52 @@ def _truth(
         raise InputError(f"{source} is neither a run nor a shape. Give a run's folder, or one of {', '.join(SHAPES)}.")
     with Results(source) as run:
         return _truth(run, lines, genes, rng)
+
+
+def _fitted_truth(run: Results, lines: np.ndarray, genes: np.ndarray) -> Truth:
+    """The terms of a run, for some of its `lines` and `genes` (increasing indices).
+
+    Where the run has a blank, the gene or seed takes its mean effect. Leaving out genes leaves out the hairpins
+    that target none of the rest.
+    """
+    pairs = run.array("library/targets")
+    pairs = pairs[np.isin(pairs[:, 1], genes)]
+    whole = len(genes) == len(run.labels("genes"))
+    hairpins = np.arange(len(run.labels("hairpins"))) if whole else np.unique(pairs[:, 0])
+    names = run.array("lines/id")[lines]
+
+    def effects(kind: str) -> np.ndarray:
+        values = run.unscaled(f"{kind}_effect", names).to_numpy()
+        return np.where(np.isnan(values), run.array(f"{kind}s/mean_effect"), values)
+
+    by_hairpin = run.hairpins.iloc[hairpins]
+    return Truth(
+        library=Library(
+            hairpins=run.array("hairpins/id")[hairpins],
+            genes=run.array("genes/id")[genes],
+            symbols=run.array("genes/symbol")[genes],
+            seeds=run.array("seeds/id"),
+            targets=np.column_stack([np.searchsorted(hairpins, pairs[:, 0]), np.searchsorted(genes, pairs[:, 1])]),
+            windows=run.array("library/windows")[hairpins],
+            sequence_kind=run.array("library/sequence_kind"),
+            sequences=run.library.sequences[hairpins],
+        ),
+        lines=names,
+        batches=run.array("batches/id"),
+        gene_effect=effects("gene")[:, genes],
+        seed_effect=effects("seed"),
+        gene_efficacy=by_hairpin["gene_efficacy"].to_numpy(),
+        seed_efficacy=by_hairpin["seed_efficacy"].to_numpy(),
+        off_target=by_hairpin["off_target"].to_numpy(),
+        noise_factor=np.asarray(by_hairpin.get("noise_factor", np.ones(len(hairpins)))),
+        screen_signal=run.array("lines/screen_signal")[lines],
+        screen_scale=run.array("screens/scale")[:, lines],
+        screen_offset=run.array("screens/offset")[:, lines],
+        noise_variance=run.array("screens/noise_variance")[:, lines],
+        hairpin_offset=run.array("hairpin_offsets/mean")[:, hairpins],
+        positive=run.array("genes/positive_control")[genes],
+        negative=run.array("genes/negative_control")[genes],
+    )
 
 
 def _sample(run: Results, axis: str, count: int | None, rng: np.random.Generator) -> np.ndarray:

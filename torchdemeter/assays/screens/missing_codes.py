@@ -3,6 +3,8 @@
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from torchdemeter.stats.spread import MAD_TO_SD
+
 MAX_FOLD_CHANGE = 100.0  # in log2, far beyond any sequencing depth
 EXTREME = 10.0  # both in log2, which is a thousandfold, and in robust SDs of the line
 _SUPPORT = 0.15  # the share of a true extreme that related values show on average, at the least
@@ -59,7 +61,7 @@ def lone_extremes(cells: np.ndarray, genes: np.ndarray) -> dict[int, np.ndarray]
         return {}
     sample = np.ma.masked_invalid(cells[:, :: max(1, cells.shape[1] // _FOR_SPREAD)])
     centre = np.ma.median(sample, axis=1, keepdims=True)
-    spread = 1.4826 * np.ma.median(np.abs(sample - centre), axis=1, keepdims=True)
+    spread = MAD_TO_SD * np.ma.median(np.abs(sample - centre), axis=1, keepdims=True)
     centre, spread = centre.filled(np.nan), np.ma.masked_equal(spread, 0).filled(np.nan)
     groups = np.where(genes < 0, genes.max() + 1 + np.arange(len(genes)), genes)
     found = {}

@@ -1,7 +1,9 @@
 """From counts or intensities to normalised log2 values. Arrays are [reagents, samples], with NaN for missing."""
 
 import numpy as np
-import pandas as pd
+
+from torchdemeter.stats.normal_scores import doubled_ranks
+from torchdemeter.stats.spread import column_medians
 
 PAPER_TOTAL = 1e6
 PSEUDOCOUNT = 1.0
@@ -46,7 +48,7 @@ def size_factors(counts: np.ndarray, rows: np.ndarray | None) -> np.ndarray:
 def offsets(logs: np.ndarray) -> np.ndarray:
     """Each sample's median distance from the reagents' means."""
     logs = logs[np.isfinite(logs).any(1)]
-    return pd.DataFrame(logs - np.nanmean(logs, axis=1, keepdims=True)).median().fillna(0).to_numpy()
+    return column_medians(logs - np.nanmean(logs, axis=1, keepdims=True))
 
 
 def quantile_normalised(values: np.ndarray) -> np.ndarray:
@@ -54,7 +56,8 @@ def quantile_normalised(values: np.ndarray) -> np.ndarray:
     places = np.linspace(0, 1, len(values))
     seen = [np.sort(column[np.isfinite(column)]) for column in values.T]
     target = np.mean([np.interp(places, np.linspace(0, 1, len(column)), column) for column in seen], axis=0)
-    ranks = pd.DataFrame(values).rank().to_numpy() - 1
+    ranks = np.column_stack([doubled_ranks(*pair) / 2 for pair in zip(seen, values.T, strict=True)])
+    ranks[np.isnan(values)] = np.nan
     return np.interp(ranks / (np.isfinite(values).sum(0) - 1).clip(1), places, target)
 
 

@@ -11,6 +11,7 @@ from torchdemeter.models.screenbeam.noise import ReagentChanges, group_means, re
 from torchdemeter.models.screenbeam.normalisation import PSEUDOCOUNT, normalised
 from torchdemeter.models.screenbeam.sublibraries import find_pools, pool_shares
 from torchdemeter.results.contrasts import LOW_COUNT, MISSING
+from torchdemeter.stats.spread import column_medians
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,4 +91,4 @@ def _reads(logs: np.ndarray, roles: np.ndarray, groups: np.ndarray, paper: bool)
 def _taken(raw: np.ndarray, logs: np.ndarray, counted: bool, paper: bool) -> np.ndarray:
     before = np.log2(np.where(raw > 0, raw, np.nan)) if counted else raw
     after = np.log2((2**logs - PSEUDOCOUNT).clip(1e-12)) if counted and not paper else logs
-    return np.array([np.median(seen) if len(seen := gap[np.isfinite(gap)]) else np.nan for gap in (before - after).T])
+    return column_medians(before - after, np.nan)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
+from torchdemeter.models.demeter.equation import fold_change, hairpin_effect
 from torchdemeter.results.datasets import CHUNK
 from torchdemeter.results.reader import Results
 
@@ -33,12 +34,14 @@ def hairpin_evidence(run: Results, lines: np.ndarray, genes: np.ndarray) -> pd.D
     seeds = np.bincount(
         carried.row, carried.data * np.where(np.isnan(seeds), seed_means[carried.col], seeds), len(rows)
     )
-    seed = scale * run.array("hairpins/seed_efficacy")[hairpin] * seeds
-    efficacy = run.array("hairpins/gene_efficacy")[hairpin]
+    efficacy, seed_efficacy = (run.array(f"hairpins/{kind}_efficacy")[hairpin] for kind in ("gene", "seed"))
+    seed = fold_change(hairpin_effect(seeds=seeds, seed_efficacy=seed_efficacy), screen_scale=scale)
+    # Over several lines, the mean of scale times signal is not the product of their means.
+    on_target = fold_change(hairpin_effect(genes=effect, gene_efficacy=efficacy), screen_scale=gain)
     rows = rows.assign(
         measured=measured,
         usual=usual,
-        on_target=gain * efficacy * effect,
+        on_target=on_target,
         seed=seed if len(seed_means) else np.nan,
         implied=run.scale.apply((measured - offset - seed) / np.where(gain > 0, gain, np.nan)),
         efficacy=efficacy,

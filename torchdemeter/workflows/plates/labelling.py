@@ -18,6 +18,7 @@ from torchdemeter.models.shrinkht.scoring import FEWEST_REAGENTS, PlateScores, P
 from torchdemeter.models.shrinkht.settings import Baseline, PlateSettings
 from torchdemeter.results.plate_hits import TABLES, PlateHits
 from torchdemeter.results.tables import conformed
+from torchdemeter.stats.spread import column_medians
 
 _OVERRULED = 8  # posterior SDs between a plain effect and its posterior mean
 _AGAINST = {
@@ -87,7 +88,7 @@ def _measurements(
         values = terms.weaker(values, screen.reagents("other")[1], settings.sign)
     inert = None
     if screen.unit == "log2":
-        inert = np.full(len(design.samples), 0.0) if screen.normalisation != "none" else _medians(values)
+        inert = np.full(len(design.samples), 0.0) if screen.normalisation != "none" else column_medians(values)
     roles, kinds = controls["role"].to_numpy(object), pd.factorize(controls["reagent"])[0]
     data = PlateValues(screen.source, terms, values, control_values, roles, kinds, design.offsets, inert)
     return reagents, controls, data
@@ -116,10 +117,6 @@ def _genes(
     )
     single = float((genes["n_reagents"] == 1).mean())
     return genes, {"sequences": contents.kind, "single_share": single, "zero": found.zero}
-
-
-def _medians(values: np.ndarray) -> np.ndarray:
-    return pd.DataFrame(values).median().fillna(0).to_numpy()
 
 
 def _note(

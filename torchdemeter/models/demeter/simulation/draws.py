@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from torchdemeter.library.reagents import Library
-from torchdemeter.results.reader import Results
+from torchdemeter.models.demeter.equation import fold_change, hairpin_effect
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,70 +40,17 @@ def draw_batch(truth: Truth, batch: int, rng: np.random.Generator, missing: floa
     """[hairpins, lines] of one batch: the model's mean plus Gaussian noise, with a share `missing` blanked."""
     lines, hairpins = truth.members(batch)
     genes, seeds = truth.library.gene_incidence[hairpins], truth.library.seed_incidence[hairpins]
-    gene_efficacy, seed_efficacy, off_target, noise_factor, hairpin_offset = (
-        term[hairpins]
-        for term in (
-            truth.gene_efficacy,
-            truth.seed_efficacy,
-            truth.off_target,
-            truth.noise_factor,
-            truth.hairpin_offset[batch],
-        )
-    )
+    own = {name: getattr(truth, name)[hairpins] for name in ("gene_efficacy", "seed_efficacy", "off_target")}
+    noise_factor, hairpin_offset = truth.noise_factor[hairpins], truth.hairpin_offset[batch, hairpins]
     values = np.empty((len(lines), len(hairpins)), np.float32)
     for row, line in zip(values, lines, strict=True):
-        on_target = truth.screen_signal[line] * gene_efficacy * (genes @ truth.gene_effect[line])
-        effects = on_target + seed_efficacy * (seeds @ truth.seed_effect[line]) + off_target
-        noise = np.sqrt(truth.noise_variance[batch, line] * noise_factor) * rng.standard_normal(len(row))
-        row[:] = truth.screen_offset[batch, line] + hairpin_offset + truth.screen_scale[batch, line] * effects + noise
+        by_genes, by_seeds = genes @ truth.gene_effect[line], seeds @ truth.seed_effect[line]
+        effect = hairpin_effect(genes=by_genes, seeds=by_seeds, screen_signal=truth.screen_signal[line], **own)
+        scale, offset = truth.screen_scale[batch, line], truth.screen_offset[batch, line]
+        mean = fold_change(effect, screen_scale=scale, screen_offset=offset, hairpin_offset=hairpin_offset)
+        row[:] = mean + np.sqrt(truth.noise_variance[batch, line] * noise_factor) * rng.standard_normal(len(row))
         row[rng.random(len(row)) < missing] = np.nan
     return values.T
-
-
-def fitted_truth(run: Results, lines: np.ndarray, genes: np.ndarray) -> Truth:
-    """The terms of a run, for some of its `lines` and `genes` (increasing indices).
-
-    Where the run has a blank, the gene or seed takes its mean effect. Leaving out genes leaves out the hairpins
-    that target none of the rest.
-    """
-    pairs = run.array("library/targets")
-    pairs = pairs[np.isin(pairs[:, 1], genes)]
-    whole = len(genes) == len(run.labels("genes"))
-    hairpins = np.arange(len(run.labels("hairpins"))) if whole else np.unique(pairs[:, 0])
-    names = run.array("lines/id")[lines]
-
-    def effects(kind: str) -> np.ndarray:
-        values = run.unscaled(f"{kind}_effect", names).to_numpy()
-        return np.where(np.isnan(values), run.array(f"{kind}s/mean_effect"), values)
-
-    by_hairpin = run.hairpins.iloc[hairpins]
-    return Truth(
-        library=Library(
-            hairpins=run.array("hairpins/id")[hairpins],
-            genes=run.array("genes/id")[genes],
-            symbols=run.array("genes/symbol")[genes],
-            seeds=run.array("seeds/id"),
-            targets=np.column_stack([np.searchsorted(hairpins, pairs[:, 0]), np.searchsorted(genes, pairs[:, 1])]),
-            windows=run.array("library/windows")[hairpins],
-            sequence_kind=run.array("library/sequence_kind"),
-            sequences=run.library.sequences[hairpins],
-        ),
-        lines=names,
-        batches=run.array("batches/id"),
-        gene_effect=effects("gene")[:, genes],
-        seed_effect=effects("seed"),
-        gene_efficacy=by_hairpin["gene_efficacy"].to_numpy(),
-        seed_efficacy=by_hairpin["seed_efficacy"].to_numpy(),
-        off_target=by_hairpin["off_target"].to_numpy(),
-        noise_factor=np.asarray(by_hairpin.get("noise_factor", np.ones(len(hairpins)))),
-        screen_signal=run.array("lines/screen_signal")[lines],
-        screen_scale=run.array("screens/scale")[:, lines],
-        screen_offset=run.array("screens/offset")[:, lines],
-        noise_variance=run.array("screens/noise_variance")[:, lines],
-        hairpin_offset=run.array("hairpin_offsets/mean")[:, hairpins],
-        positive=run.array("genes/positive_control")[genes],
-        negative=run.array("genes/negative_control")[genes],
-    )
 
 
 def without_gene_effects(truth: Truth) -> Truth:
