@@ -44,3 +44,5 @@ def test_hold_out_leaves_every_hairpin_and_line_a_value(batches, targets):
         assert np.isfinite(batch.values).any(axis=0).all() and np.isfinite(batch.values).any(axis=1).all()
     with pytest.raises(InputError, match="under 1"):
         hold_out(screens, 1)
+    with pytest.raises(InputError, match="seed is -1"):
+        hold_out(screens, 0.1, seed=-1)

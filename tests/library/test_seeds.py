@@ -1,8 +1,10 @@
+from typing import get_args
+
 import numpy as np
 import pytest
 
 from torchdemeter.library.seed_position import misplaced_seed
-from torchdemeter.library.seeds import KINDS, as_dna, seed_windows
+from torchdemeter.library.seeds import KINDS, SequenceKind, as_dna, seed_windows
 
 # let-7a, whose seed GAGGUAG (bases 2-8) pairs with CTACCTC.
 GUIDE = "UGAGGUAGUAGGUUGUAUAGUU"
@@ -57,3 +59,7 @@ def test_reagents_of_one_gene_that_share_bases_are_no_evidence_of_a_seed():
     sequences, genes, effects = screen(None)
     alike = np.array([sequences[5 * gene][:9] + text[9:] for gene, text in zip(genes, sequences, strict=True)], object)
     assert misplaced_seed(alike, genes, effects, "trc") is None
+
+
+def test_the_options_offer_every_kind():
+    assert get_args(SequenceKind) == tuple(KINDS)

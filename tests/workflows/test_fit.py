@@ -91,6 +91,14 @@ def test_reading_a_gene_and_asking_for_help_import_no_torch(finished):
     assert finish(python("-c", code)) == (0, "False\n")
 
 
+@pytest.mark.parametrize("container", [list, tuple, iter, lambda paths: {"first": paths[0]}])
+def test_metrics_are_never_added_to_a_matrix_of_fold_changes(container, tmp_path):
+    td.simulate("tiny", genes=20, out=tmp_path)
+    matrix = tmp_path / "lfc_1.csv"
+    with pytest.raises(td.InputError, match="one of the inputs"):
+        td.fit(container([matrix]), targets=tmp_path / "targets.csv", metrics=matrix)
+
+
 def test_settings_come_from_a_file_and_options_win(inputs, tmp_path):
     (tmp_path / "fit.toml").write_text("threshold = -0.8\nseed = 3\nmax_epochs = 2\n")
     epochs = []

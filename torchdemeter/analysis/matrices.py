@@ -29,11 +29,7 @@ _LINE_NAME = re.compile(r"ACH-\d{6}|[A-Z0-9/-]+(_[A-Z]+)+( \(ACH-\d{6}\))?")
 _GENE_NAME = re.compile(r"\S+ \((?!ACH-)\S+\)|\d+")
 
 
-class _WideFormat(TableFormat):
-    max_columns = MAX_GENES
-
-
-GENE_MATRIX = _WideFormat(
+GENE_MATRIX = TableFormat(
     "gene-matrix",
     "Scores, their SDs or molecular features, with genes in rows or in columns. A gene is an id, a symbol or "
     "'SYMBOL (id)'.",
@@ -55,6 +51,7 @@ GENE_MATRIX = _WideFormat(
         ),
     ),
     cells="one column of numbers for each cell line or gene",
+    max_columns=MAX_GENES,
 )
 
 

@@ -14,12 +14,7 @@ from torchdemeter.io.schemas import Column, TableFormat
 from torchdemeter.io.tables import Source, read_table
 from torchdemeter.library.gene_labels import spellings
 
-
-class _OpenFormat(TableFormat):
-    keeps_others = True
-
-
-CELL_LINES = _OpenFormat(
+CELL_LINES = TableFormat(
     "cell-lines",
     "A row for each cell line, with at least one of these names for it, and any other columns, such as its lineage. "
     "DepMap's Model.csv and DEMETER2's sample_info.csv do as they are.",
@@ -30,6 +25,7 @@ CELL_LINES = _OpenFormat(
         Column("StrippedCellLineName", "text", "A short name, as A549.", required=False),
         Column("CellLineName", "text", "The usual name, as A-549.", required=False),
     ),
+    keeps_others=True,
 )
 
 

@@ -28,12 +28,7 @@ from torchdemeter.io.tables import Source, Table, read_table
 MAX_SAMPLES, MAX_COLUMNS = 19_000, 500
 
 
-class _SheetFormat(TableFormat):
-    keeps_others = True
-    max_columns = MAX_COLUMNS
-
-
-SAMPLE_SHEET = _SheetFormat(
+SAMPLE_SHEET = TableFormat(
     "sample_sheet",
     "One row for each sequenced sample, or for each of its lanes. A design formula may use any further column.",
     (
@@ -85,6 +80,8 @@ SAMPLE_SHEET = _SheetFormat(
         ),
         Column("exclude", "flag", "Yes to leave the row out.", required=False, aliases=("excluded",)),
     ),
+    keeps_others=True,
+    max_columns=MAX_COLUMNS,
 )
 DESCRIBING = ("cell_line", "batch", "replicate", "condition", "reference")
 _NOT_GIVEN = ("NA", "N/A", "#N/A", "n/a", "NaN")  # as R, pandas and spreadsheets write a blank

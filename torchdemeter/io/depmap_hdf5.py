@@ -1,6 +1,5 @@
 """A labelled matrix in the HDF5 layout of DepMap and Chronos: `data`, with `dim_0` and `dim_1` as its labels."""
 
-import hashlib
 from os import PathLike
 from pathlib import Path
 
@@ -9,6 +8,7 @@ import numpy as np
 
 from torchdemeter.errors import InputError
 from torchdemeter.io.hdf5 import damage_reported, open_any
+from torchdemeter.io.streams import file_sha256
 from torchdemeter.io.tables import Table
 
 MAX_CELLS = 1_000_000_000
@@ -35,9 +35,7 @@ def read_depmap_hdf5(path: Path, label: str) -> Table:
         rows, columns = (np.array([_text(name) for name in part[()]], object) for part in (rows, columns))
     if "" in columns or len(set(columns)) < len(columns):
         raise InputError(f"{path}: dim_1 has a blank or repeated label. Give each column its own.")
-    with path.open("rb") as stream:
-        sha256 = hashlib.file_digest(stream, "sha256").hexdigest()
-    return Table(str(path), sha256, np.arange(1, len(rows) + 1), {label: rows}, columns, cells)
+    return Table(str(path), file_sha256(path), np.arange(1, len(rows) + 1), {label: rows}, columns, cells)
 
 
 def _text(label: object) -> str:

@@ -1,11 +1,9 @@
 """The reader's other shapes: plate-shaped grids, and a look at a header alone."""
 
 import csv
-import hashlib
 import io
 import re
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import pairwise, takewhile
 from pathlib import Path
@@ -19,6 +17,7 @@ from torchdemeter.io.headers import SEPARATORS, first_rows, matched_columns
 from torchdemeter.io.names import word
 from torchdemeter.io.schemas import TableFormat
 from torchdemeter.io.sheets import cell_text, read_sheets
+from torchdemeter.io.streams import readable
 from torchdemeter.io.tables import Source
 
 MAX_CHARACTERS = 64 << 20
@@ -77,7 +76,7 @@ def header_row(source: Source, layout: TableFormat) -> list[str]:
     """The row that names most of the format's columns."""
     if isinstance(source, pd.DataFrame):
         return [cell_text(name).strip() for name in (*source.index.names, *source.columns)]
-    with _readable(Path(source)):
+    with readable(Path(source)):
         texts = [next(blocks, "") for blocks in read_sheets(Path(source)).values()]
     marks = [(text[: 1 << 20], mark) for text in texts for mark in SEPARATORS if mark in text or mark == "\t"]
     rows = [row.cells for text, mark in marks for row in first_rows(text, mark)]
@@ -119,22 +118,9 @@ def count_numbers(cells: Iterable[str]) -> int:
     return sum(bool(_NUMBER.fullmatch(cell)) for cell in cells)
 
 
-def file_sha256(path: Path) -> str:
-    with _readable(path), path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-@contextmanager
-def _readable(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise InputError(f"{path} cannot be read: {error.strerror}. Check the path and its permissions.") from error
-
-
 def _sheet_texts(path: Path) -> dict[str, str]:
     texts = {}
-    with _readable(path):
+    with readable(path):
         for title, blocks in read_sheets(path).items():
             texts[title] = ""
             for block in blocks:

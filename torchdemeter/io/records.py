@@ -1,6 +1,6 @@
 """The record of what was read, and of what was dropped or merged on the way."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,6 +11,11 @@ MAX_NOTE_ITEMS = 10_000
 class Record:
     inputs: list[dict[str, str]] = field(default_factory=list)
     notes: list[dict[str, Any]] = field(default_factory=list)
+
+    @classmethod
+    def joined(cls, *stored: Mapping[str, Any]) -> "Record":
+        """A new record that goes on from these, which are as `as_json` gives them."""
+        return cls(*([entry for each in stored for entry in each[part]] for part in ("inputs", "notes")))
 
     def read(self, name: str, role: str, sha256: str) -> None:
         self.inputs.append({"name": name, "role": role, "sha256": sha256})

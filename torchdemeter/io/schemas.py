@@ -1,7 +1,7 @@
 """Definitions of file formats. The code validates with them, and `data_schemas/` is generated from them."""
 
 from dataclasses import dataclass
-from typing import ClassVar, Literal
+from typing import Literal
 
 Kind = Literal["text", "float", "integer", "flag"]
 
@@ -51,5 +51,5 @@ class TableFormat:
     columns: tuple[Column, ...]
     cells: str | None = None
     headerless: tuple[str, ...] = ()  # the columns of a file that has as many and no header
-    keeps_others: ClassVar[bool] = False  # a subclass may ask for the text of the columns that it does not name
-    max_columns: ClassVar[int | None] = None  # a subclass may set another limit than the reader's
+    keeps_others: bool = False  # whether the text of the columns that it does not name is read too
+    max_columns: int | None = None  # if not the reader's own limit

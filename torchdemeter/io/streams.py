@@ -1,5 +1,6 @@
 """The bytes of a plain, gzipped or zipped file, within limits."""
 
+import hashlib
 import io
 import zipfile
 from collections.abc import Iterator
@@ -21,12 +22,23 @@ ZIP_START = b"PK\x03\x04"
 def open_unpacked(path: Path, limit: int, allowance: int) -> Iterator[io.BufferedReader]:
     """Open a file that may hold `limit` bytes, and may grow to `allowance` bytes however small it is."""
     check_file(path, limit)
-    try:
+    with readable(path):
         stored = path.open("rb")
-    except OSError as error:
-        raise InputError(f"{path} cannot be read: {error.strerror}. Check the path and its permissions.") from error
     with stored, _unpacked(path, stored) as file:
         yield io.BufferedReader(_Limited(path, file, stored, limit, allowance))
+
+
+@contextmanager
+def readable(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}. Check the path and its permissions.") from error
+
+
+def file_sha256(path: Path) -> str:
+    with readable(path), path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _unpacked(path: Path, stored: io.BufferedReader) -> IO[bytes]:

@@ -1,8 +1,12 @@
 """Control genes, matched to a library."""
 
 from dataclasses import dataclass, field
+from typing import Literal, TypeAlias
 
 import numpy as np
+
+# What shows no effect, where the negative controls and the library's bulk disagree.
+ZeroChoice: TypeAlias = Literal["controls", "library"]
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,10 +3,12 @@
 import re
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
+from typing import Literal, TypeAlias
 
 import numpy as np
 
-from torchdemeter.errors import InputError
+SequenceKind: TypeAlias = Literal["trc", "sirna", "mir30", "guide"]  # the keys of `KINDS`
+KindOrNone: TypeAlias = Literal[SequenceKind, "none"]
 
 SEED_LENGTH = 7
 DEFAULT_KIND = "trc"
@@ -15,7 +17,7 @@ _RARE = 0.001  # the TRC library itself has a 24-mer
 
 
 @dataclass(frozen=True)
-class SequenceKind:
+class _Design:
     meaning: str
     lengths: range
     starts: tuple[int, int]  # of the windows of guide bases 2-8 and 1-7
@@ -24,12 +26,11 @@ class SequenceKind:
 
 
 KINDS = {
-    "trc": SequenceKind("TRC 21-mers or their first 20 bases", range(20, 22), (10, 11)),
-    "sirna": SequenceKind("19-mer sense strands, with any overhang", range(19, 24), (11, 12)),
-    "mir30": SequenceKind("22-mer sense strands of miR-30 or miR-E", range(22, 23), (14, 15), query_start=2),
-    "guide": SequenceKind("antisense strands, 5' to 3'", range(15, 31), (1, 0), antisense=True),
+    "trc": _Design("TRC 21-mers or their first 20 bases", range(20, 22), (10, 11)),
+    "sirna": _Design("19-mer sense strands, with any overhang", range(19, 24), (11, 12)),
+    "mir30": _Design("22-mer sense strands of miR-30 or miR-E", range(22, 23), (14, 15), query_start=2),
+    "guide": _Design("antisense strands, 5' to 3'", range(15, 31), (1, 0), antisense=True),
 }
-SEQUENCE_KINDS = (*KINDS, "none")
 CHOICES = ", ".join(f"{name} ({kind.meaning})" for name, kind in KINDS.items()) + ", or none to do without seeds"
 
 _SPELLED = re.compile(r"([ACGTU]{15,})(?:\[?d[ACGTU]\]?){0,2}", re.IGNORECASE)
@@ -61,11 +62,6 @@ def is_sequence(label: str) -> bool:
 
 def reverse_complement(sequence: str) -> str:
     return sequence[::-1].translate(_COMPLEMENT)
-
-
-def check_kind(kind: str | None) -> None:
-    if kind is not None and kind not in SEQUENCE_KINDS:
-        raise InputError(f"--sequences {kind} is not known. Choose {CHOICES}.")
 
 
 def unfit_sequence(sequences: Collection[str], kind: str) -> tuple[int, str] | None:

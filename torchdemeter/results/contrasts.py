@@ -8,8 +8,8 @@ from typing import Any, Literal, Self
 import numpy as np
 import pandas as pd
 
-from torchdemeter.errors import InputError
 from torchdemeter.io.csv_output import write_csv
+from torchdemeter.io.options import checked
 from torchdemeter.io.schemas import Column, Dataset, Hdf5Format, TableFormat
 from torchdemeter.library.gene_labels import FAMILY_JOINER
 from torchdemeter.results.locations import REPORT_NAME
@@ -134,18 +134,13 @@ class Contrasts(StoredTables):
         self, out: str | PathLike[str], *, columns: Columns = "torchdemeter", overwrite: bool = False
     ) -> list[Path]:
         """Write the three tables as CSV, and together as HDF5, into the folder `out`. `columns` is for `genes.csv`."""
-        check_columns(columns)
+        checked("columns", columns, Columns)
         return self.save_to(self.output(out, overwrite=overwrite), columns=columns)
 
     def write(self, folder: Path, columns: Columns = "torchdemeter") -> None:
         super().write(folder)
         if columns == "screenbeam":
             write_csv(folder / "genes.csv", self.screenbeam_genes(), index=False)
-
-
-def check_columns(columns: str) -> None:
-    if columns not in ("torchdemeter", "screenbeam"):
-        raise InputError(f"--columns {columns} is not known. Choose torchdemeter or screenbeam.")
 
 
 def target_rows(genes: pd.DataFrame, reagents: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:

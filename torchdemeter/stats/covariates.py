@@ -7,6 +7,8 @@ from typing import Self
 
 import numpy as np
 
+from torchdemeter.stats import linear
+
 _COLLINEAR = 1e-9  # of the total weight; the columns have unit variance
 
 
@@ -35,7 +37,7 @@ class Covariates:
     @cached_property
     def members(self) -> np.ndarray:
         """[lines, groups]: 1 for a line's group."""
-        return 1.0 * (self.groups[:, None] == np.unique(self.groups))
+        return linear.indicators(self.groups)
 
     @cached_property
     def products(self) -> tuple[np.ndarray, np.ndarray]:

@@ -21,10 +21,11 @@ from torchdemeter.io.options import NonNegative
 from torchdemeter.io.records import Record, some
 from torchdemeter.io.tables import Source
 from torchdemeter.library.control_lists import GeneList
+from torchdemeter.library.controls import ZeroChoice
 from torchdemeter.library.pools import pool_sizes, unfit_reagent
 from torchdemeter.library.reagent_labels import ReagentLabels, label_reagents
 from torchdemeter.library.seed_position import misplaced_seed
-from torchdemeter.library.seeds import DEFAULT_KIND, check_kind
+from torchdemeter.library.seeds import DEFAULT_KIND, KindOrNone
 from torchdemeter.library.targets import MIN_MATCHED_SHARE
 from torchdemeter.library.vendor_sheet import read_library_sheet
 from torchdemeter.models.screenbeam.fitting import fit_default, fit_paper
@@ -53,9 +54,9 @@ def contrast(
     paired: bool | None = None,
     library: Source | Sequence[Source] | None = None,
     preset: Preset = "default",
-    sequences: str | None = None,
+    sequences: KindOrNone | None = None,
     negative: GeneList | None = None,
-    zero: Literal["controls", "library"] | None = None,
+    zero: ZeroChoice | None = None,
     values: Values | None = None,
     normalise: Normalisation | None = None,
     min_count: NonNegative = 4,
@@ -78,8 +79,7 @@ def contrast(
         paired: Pair the samples in order. A sheet's replicates pair by default.
         library: Sheets that give the reagents' genes and sequences, if the table does not.
         preset: "paper" is ScreenBEAM's own model and preparation.
-        sequences: What the reagents' sequences are, which places the seed: trc (the default for 21-mers), sirna, mir30,
-            guide, or none to do without seeds.
+        sequences: What the reagents' sequences are, which places the seed. By default trc; none does without seeds.
         negative: Genes or reagents that should do nothing. By default, those named like NonTargeting, GFP or lacZ.
         zero: What shows no effect, where the negative controls and the bulk of the library disagree.
         values: What the table holds, where its numbers do not show it.
@@ -90,7 +90,6 @@ def contrast(
         out: The folder for genes.csv, reagents.csv, samples.csv and contrast.h5.
         overwrite: Replace what is already there.
     """
-    check_kind(sequences)
     libraries = list(library) if isinstance(library, list | tuple) else [library] * (library is not None)
     output = None if out is None else Contrasts.output(out, (table, samples, negative, *libraries), overwrite=overwrite)
     record, paper = Record(), preset == "paper"

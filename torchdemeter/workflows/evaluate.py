@@ -19,11 +19,12 @@ from torchdemeter.analysis.verdicts.analyses import judge_evaluation
 from torchdemeter.analysis.verdicts.findings import Verdict
 from torchdemeter.assays.cell_lines import read_line_table
 from torchdemeter.assays.screens.batches import Screens
-from torchdemeter.assays.screens.reading import Inputs, read_screens
+from torchdemeter.assays.screens.reading import Inputs, named_matrices, read_screens
 from torchdemeter.errors import InputError
 from torchdemeter.io.records import Record
 from torchdemeter.io.tables import Source
 from torchdemeter.library.control_lists import GeneList
+from torchdemeter.library.seeds import KindOrNone
 from torchdemeter.results.tables import Tables
 from torchdemeter.workflows.options import command
 
@@ -65,7 +66,7 @@ def evaluate(
     against: ScoreSource | None = None,
     screens: Screens | Inputs | None = None,
     targets: Source | None = None,
-    sequences: str | None = None,
+    sequences: KindOrNone | None = None,
     batches: Source | None = None,
     cell_lines: Source | None = None,
     sd: Source | None = None,
@@ -88,8 +89,7 @@ def evaluate(
         against: CRISPR scores or another run, to measure agreement with.
         screens: The fold changes as `fit` takes them, for the gene-average and RSA baselines.
         targets: Their table of hairpins and genes.
-        sequences: What the reagents' sequences are, which places the seed: trc (the default for 21-mers), sirna, mir30,
-            guide, or none to do without seeds.
+        sequences: What the reagents' sequences are, which places the seed. By default trc; none does without seeds.
         batches: A table of cell lines and their batches. A run and screens have their own.
         cell_lines: A table of the lines' names and properties, such as DepMap's Model.csv.
         sd: For a matrix of scores, a matrix of their SDs, which give the weights.
@@ -98,10 +98,10 @@ def evaluate(
         out: The folder for measures.csv, lines.csv and agreement.csv.
         overwrite: Replace what is already there.
     """
-    if (screens is None or isinstance(screens, Screens)) and (targets is not None or sequences is not None):
+    matrices = {} if screens is None or isinstance(screens, Screens) else named_matrices(screens)
+    if not matrices and (targets is not None or sequences is not None):
         raise InputError("--targets and --sequences describe matrices of fold changes. Give those as --screens.")
-    matrices = screens.values() if isinstance(screens, dict) else screens if isinstance(screens, list) else [screens]
-    inputs = [scores, sd, positive, negative, expression, against, targets, batches, cell_lines, *matrices]
+    inputs = [scores, sd, positive, negative, expression, against, targets, batches, cell_lines, *matrices.values()]
     output = None if out is None else Evaluation.output(out, inputs, overwrite=overwrite)
     record = Record()
     matrix = read_scores(scores, record, sd=sd, genes_in=genes_in, keep_filtered=keep_filtered)
@@ -122,7 +122,7 @@ def evaluate(
     of_lines = np.array([matrix.batches.get(line, "") for line in matrix.lines], object)
     if screens is not None:
         if not isinstance(screens, Screens):
-            screens = read_screens(screens, targets=targets, sequences=sequences)
+            screens = read_screens(matrices, targets=targets, sequences=sequences)
         record.inputs += screens.record["inputs"]
         lines, theirs = index.match(screens.lines, "--screens", len(matrix.lines))
         methods |= {name: laid_out(found, matrix) for name, found in baselines(screens, theirs).items()}

@@ -14,6 +14,7 @@ from torchdemeter.errors import InputError
 from torchdemeter.io.outputs import Output
 from torchdemeter.io.schemas import Column, TableFormat
 from torchdemeter.io.tables import read_table
+from torchdemeter.library.seeds import KindOrNone
 from torchdemeter.results.exports import demeter2
 from torchdemeter.results.locations import RESULTS_NAME
 from torchdemeter.stats.separation import ssmd
@@ -38,7 +39,7 @@ def fit_as_original(
     sh_targets: str | PathLike[str],
     pos_cons: str | PathLike[str] | None = None,
     neg_cons: str | PathLike[str] | None = None,
-    sequences: str | None = None,
+    sequences: KindOrNone | None = None,
     max_genes: int | None = None,
     max_lines: int | None = None,
     xv_frac: float = 0.0,

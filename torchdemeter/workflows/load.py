@@ -7,7 +7,9 @@ from functools import cached_property, partial
 from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Literal, Self, overload
+
+import pandas as pd
 
 from torchdemeter.analysis.verdicts.findings import Verdict
 from torchdemeter.analysis.verdicts.fits import judge_fit
@@ -81,7 +83,7 @@ class Run(Results):
 
         require_same_axes(module, screens)
         controls, about_controls = read_controls(positive, negative, screens)
-        record = Record(*(screens.record[part] + about_controls[part] for part in ("inputs", "notes")))
+        record = Record.joined(screens.record, about_controls)
         settings = Settings(preset=module.preset.name, threshold=threshold)
         write = partial(
             write_module_run, module=module, screens=screens, controls=controls, settings=settings, record=record,
@@ -104,6 +106,26 @@ class Run(Results):
         self._as_built = state_digest(module)
         return module
 
+    @overload
+    def predict(
+        self,
+        lines: Sequence[str] | None = None,
+        *,
+        batch: str | None = None,
+        hairpins: Source | None = None,
+        return_sd: Literal[False] = False,
+    ) -> pd.DataFrame: ...
+
+    @overload
+    def predict(
+        self,
+        lines: Sequence[str] | None = None,
+        *,
+        batch: str | None = None,
+        hairpins: Source | None = None,
+        return_sd: Literal[True],
+    ) -> tuple[pd.DataFrame, pd.DataFrame]: ...
+
     def predict(
         self,
         lines: Sequence[str] | None = None,
@@ -111,7 +133,7 @@ class Run(Results):
         batch: str | None = None,
         hairpins: Source | None = None,
         return_sd: bool = False,
-    ) -> Any:
+    ) -> pd.DataFrame | tuple[pd.DataFrame, pd.DataFrame]:
         """Predict log2 fold changes, cell lines by hairpins. A blank effect counts as that gene's or seed's mean.
 
         Args:
@@ -127,7 +149,7 @@ class Run(Results):
         from torchdemeter.workflows.predict import Predictor
 
         found = Predictor(self, self.model, hairpins)(lines, batch, sd=return_sd)
-        return tuple(found) if return_sd else found[0]
+        return (found[0], found[1]) if return_sd else found[0]
 
     def save(self, out: str | PathLike[str], *, overwrite: bool = False) -> None:
         """Copy the run to the folder `out`. Another run there is replaced only with `overwrite`.

@@ -14,7 +14,7 @@ from torchdemeter.io.records import Record, some
 from torchdemeter.io.streams import check_file
 from torchdemeter.io.tables import Source
 from torchdemeter.library.mapping import QUERY_LENGTH, find_targets, queries_of
-from torchdemeter.library.seeds import DEFAULT_KIND, KINDS
+from torchdemeter.library.seeds import DEFAULT_KIND, KINDS, SequenceKind
 from torchdemeter.library.targets import MAX_GENES_PER_HAIRPIN
 from torchdemeter.library.transcripts import MAX_BYTES, Transcript, read_transcript_genes, read_transcripts
 from torchdemeter.library.vendor_sheet import LibrarySheet, read_library_sheet
@@ -29,7 +29,7 @@ def map_hairpins(
     *,
     transcripts: str | os.PathLike[str] | Sequence[str | os.PathLike[str]],
     genes: Source | None = None,
-    sequences: str | None = None,
+    sequences: SequenceKind | None = None,
     out: str | os.PathLike[str] | None = None,
     overwrite: bool = False,
 ) -> pd.DataFrame:
@@ -39,7 +39,7 @@ def map_hairpins(
         library: The reagents' sequences, with their ids if it has them.
         transcripts: RefSeq, Ensembl or GENCODE files, as FASTA or GenBank text, plain or gzipped.
         genes: A table of transcript and Gene ID, for files whose headers do not name the gene.
-        sequences: trc, sirna, mir30 or guide. Whole oligos, and sense strands of 19 to 21 bases, need no value.
+        sequences: What they are. Whole oligos, and sense strands of 19 to 21 bases, need no value.
         out: Where to write the targets file.
         overwrite: Replace what is already there.
 
@@ -47,8 +47,6 @@ def map_hairpins(
         The targets table: each hairpin with every gene that has its 19-mer in a transcript. A hairpin with no target
         has one row with a blank gene. `attrs["notes"]` says what was left out.
     """
-    if sequences is not None and sequences not in KINDS:
-        raise InputError(f"--sequences {sequences} cannot be mapped. Choose {_KIND_CHOICES}.")
     files = [Path(file) for file in ([transcripts] if isinstance(transcripts, str | os.PathLike) else transcripts)]
     output = None if out is None else Output.of_file(out, overwrite=overwrite, inputs=[library, genes, *files])
     record, problems, kind = Record(), Problems(), sequences or DEFAULT_KIND

@@ -134,8 +134,7 @@ def _check_repeated_lines(runs: list[Results]) -> None:
 
 
 def _joined_record(runs: list[Results]) -> Record:
-    inputs, notes = ([entry for run in runs for entry in run.record[part]] for part in ("inputs", "notes"))
-    record = Record(inputs, notes)
+    record = Record.joined(*(run.record for run in runs))
     record.note(
         f"The effects of these runs are converted to the scale of {_name(runs[0])}.",
         [str(_name(run)) for run in runs if run.scale != runs[0].scale],

@@ -12,7 +12,7 @@ from torchdemeter.errors import InputError
 from torchdemeter.io import hdf5
 from torchdemeter.io.outputs import Output
 from torchdemeter.io.tables import Source
-from torchdemeter.library.seeds import check_kind
+from torchdemeter.library.seeds import KindOrNone
 from torchdemeter.workflows.options import command
 
 
@@ -22,7 +22,7 @@ def pack(
     *,
     targets: Source,
     out: str | os.PathLike[str],
-    sequences: str | None = None,
+    sequences: KindOrNone | None = None,
     overwrite: bool = False,
 ) -> Screens:
     """Check fold changes and store them in one HDF5 file.
@@ -32,12 +32,10 @@ def pack(
     Args:
         inputs: A matrix of log2 fold changes for each batch, with hairpins in rows.
         targets: The table of hairpins and their genes.
-        sequences: What the reagents' sequences are, which places the seed: trc (the default for 21-mers), sirna, mir30,
-            guide, or none to do without seeds.
+        sequences: What the reagents' sequences are, which places the seed. By default trc; none does without seeds.
         out: The packed file, such as screens.h5.
         overwrite: Replace a file of other screens.
     """
-    check_kind(sequences)
     matrices, path = named_matrices(inputs), Path(out)
     if packed := packed_among(matrices):
         raise InputError(f"{packed} is already packed. Give the fold-change matrices.")

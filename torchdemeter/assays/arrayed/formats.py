@@ -5,10 +5,6 @@ from dataclasses import replace
 from torchdemeter.io.schemas import Column, TableFormat
 
 
-class _WithOthers(TableFormat):
-    keeps_others = True  # one of them may hold the conditions
-
-
 def _optional(name: str, meaning: str, *aliases: str) -> Column:
     return Column(name, "text", meaning, required=False, aliases=aliases)
 
@@ -93,7 +89,7 @@ _FACTORS = (
 _CHANNEL = _optional("channel", "cellHTS2's channel, which is taken for the condition.")
 FACTORS = tuple(column.name for column in _FACTORS)
 
-DESIGN = _WithOthers(
+DESIGN = TableFormat(
     "plates-design",
     "One row for each sample; or, with `plate`, for each physical plate, whose name is in `sample`.",
     (
@@ -105,6 +101,7 @@ DESIGN = _WithOthers(
             _PLATE, meaning="The plate in the map that this physical plate is a copy of.", aliases=_PLATE.aliases[:-2]
         ),
     ),
+    keeps_others=True,  # one of them may hold the conditions
 )
 MATRIX = TableFormat(
     "plates-matrix",
@@ -118,7 +115,7 @@ WIDE = TableFormat(
     (*_POSITION, _PLATE, *_CONTENTS, _FLAG),
     "a reading for each sample",
 )
-LONG = _WithOthers(
+LONG = TableFormat(
     "plates-long",
     "One row for each reading. Without a design, its own treatment and nuisance columns tell the samples apart.",
     (
@@ -148,8 +145,9 @@ LONG = _WithOthers(
         *_CONTENTS,
         _FLAG,
     ),
+    keeps_others=True,  # one of them may hold the conditions
 )
-PLATE_LIST = _WithOthers(
+PLATE_LIST = TableFormat(
     "plates-list",
     "One row for each file of readings, as in cellHTS2's Platelist.txt.",
     (
@@ -161,6 +159,7 @@ PLATE_LIST = _WithOthers(
         _CHANNEL,
         *_FACTORS,
     ),
+    keeps_others=True,  # one of them may hold the conditions
 )
 PLATE_FILE = TableFormat(
     "plates-file",

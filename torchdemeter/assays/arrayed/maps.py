@@ -11,8 +11,9 @@ import pyarrow as pa
 from torchdemeter.assays.arrayed.formats import CONFIGURATION, FLAGS, MAP
 from torchdemeter.assays.arrayed.wells import NAMES, describe, each, plate_name, role_of, well_numbers, wells_in
 from torchdemeter.errors import InputError
-from torchdemeter.io.grids import file_sha256, header_of, read_grids
+from torchdemeter.io.grids import header_of, read_grids
 from torchdemeter.io.records import Record, some
+from torchdemeter.io.streams import file_sha256
 from torchdemeter.io.tables import Source, checked_text, read_table
 
 CONTENTS = "reagent", "gene", "role", "sequence"

@@ -9,19 +9,19 @@ import pandas as pd
 from torchdemeter.assays.arrayed.wells import COLUMNS
 from torchdemeter.errors import InputError
 from torchdemeter.io.records import Record
+from torchdemeter.library.controls import ZeroChoice
 from torchdemeter.stats.plate_zeros import PlateLevels, is_cluster, plate_zeros
 from torchdemeter.stats.separation import ssmd, z_prime
 from torchdemeter.stats.spread import MAD_TO_SD, robust_sd
 
 Method: TypeAlias = Literal["robust", "median", "regression", "controls", "bscore", "none"]
-Zero: TypeAlias = Literal["controls", "library"] | None
 FEWEST_WELLS = 8  # of reagents, to set a plate's level
 _SWEEPS = 10  # as in R's medpolish
 _DECILES_TO_SD = 2.563  # the range of a normal distribution's middle 80%
 _PLATE_KEYS = "sample", "treated", "plate"
 
 
-def normalise(wells: pd.DataFrame, method: Method, zero: Zero, record: Record) -> pd.DataFrame:
+def normalise(wells: pd.DataFrame, method: Method, zero: ZeroChoice | None, record: Record) -> pd.DataFrame:
     """Return each `value` `normalised`, the `zero` that set its plate's level, and its value under the `other` zero.
 
     `wells` also has `sample`, `treated`, `plate`, `well` and `role`. The other zero differs only if undecided.
@@ -88,7 +88,9 @@ def plate_quality(wells: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(rows)
 
 
-def _levels(wells: pd.DataFrame, plate: pd.Series, method: Method, zero: Zero, record: Record) -> pd.DataFrame:
+def _levels(
+    wells: pd.DataFrame, plate: pd.Series, method: Method, zero: ZeroChoice | None, record: Record
+) -> pd.DataFrame:
     """Each physical plate's `level`, the `zero` that it comes from, and the `other` level that it may have."""
     value, plates = wells["value"].astype(float), wells[["sample", "plate", "treated"]].groupby(plate).first()
     labels = "plate " + plates["plate"] + " of sample " + plates["sample"]

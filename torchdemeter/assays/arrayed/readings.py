@@ -16,10 +16,11 @@ from torchdemeter.assays.arrayed.formats import FACTORS, LONG, PLATE_FILE, PLATE
 from torchdemeter.assays.arrayed.plate_readers import Exports
 from torchdemeter.assays.arrayed.wells import ONLY_PLATE, describe, each, plate_name, well_numbers, wells_in
 from torchdemeter.errors import InputError
-from torchdemeter.io.grids import Grid, file_sha256, read_grids
+from torchdemeter.io.grids import Grid, read_grids
 from torchdemeter.io.names import counted, word
 from torchdemeter.io.records import Record, some
 from torchdemeter.io.schemas import TableFormat
+from torchdemeter.io.streams import file_sha256
 from torchdemeter.io.tables import Source, Table, read_table
 
 MAX_READINGS = 5_000_000

@@ -11,13 +11,14 @@ import pandas as pd
 from torchdemeter.assays.arrayed import maps, readings
 from torchdemeter.assays.arrayed.design import Design, Sheet, make_design, read_sheet
 from torchdemeter.assays.arrayed.formats import FACTORS, LONG, MATRIX, PLATE_LIST
-from torchdemeter.assays.arrayed.normalisation import Method, Zero, normalise, plate_quality
+from torchdemeter.assays.arrayed.normalisation import Method, normalise, plate_quality
 from torchdemeter.assays.arrayed.plate_readers import Exports
 from torchdemeter.assays.arrayed.wells import NAMES, describe
 from torchdemeter.errors import InputError
 from torchdemeter.io.grids import header_of, read_grids
 from torchdemeter.io.records import Record, some
 from torchdemeter.io.tables import Source
+from torchdemeter.library.controls import ZeroChoice
 
 MAX_REAGENTS = 500_000
 MAX_VALUE = 1e15
@@ -40,7 +41,7 @@ class Reading:
     log: bool | None = None
     normalise: Method | None = None
     value: str | None = None
-    zero: Zero = None
+    zero: ZeroChoice | None = None
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,25 +15,26 @@ from torchdemeter.assays.screens.batches import Screens
 from torchdemeter.assays.screens.depletion import look_swapped
 from torchdemeter.assays.screens.store import open_screens
 from torchdemeter.errors import InputError
+from torchdemeter.io.options import checked
 from torchdemeter.io.records import Record
 from torchdemeter.io.tables import Source
 from torchdemeter.library.control_lists import GeneList, match_controls
 from torchdemeter.library.controls import Controls
-from torchdemeter.library.seeds import check_kind
+from torchdemeter.library.seeds import KindOrNone
 from torchdemeter.library.targets import read_targets
 
 Inputs: TypeAlias = Source | Sequence[Source] | Iterable[Source] | Mapping[str, Source]
 
 
-def read_screens(inputs: Inputs, *, targets: Source | None = None, sequences: str | None = None) -> Screens:
+def read_screens(inputs: Inputs, *, targets: Source | None = None, sequences: KindOrNone | None = None) -> Screens:
     """Read one matrix of log2 fold changes for each batch, or open one packed file.
 
     Args:
         inputs: Paths or DataFrames with hairpins in rows and cell lines in columns; a dict names its batches.
         targets: The table of hairpins and their genes. A packed file has its own.
-        sequences: "trc", "sirna", "mir30", "guide" or "none". TRC hairpins need no value.
+        sequences: What the reagents' sequences are, which places the seed. By default trc; none does without seeds.
     """
-    check_kind(sequences)
+    checked("--sequences", sequences, KindOrNone | None)
     matrices = named_matrices(inputs)
     if packed := packed_among(matrices):
         if len(matrices) > 1:

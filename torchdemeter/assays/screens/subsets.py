@@ -9,6 +9,7 @@ import pandas as pd
 from torchdemeter.assays.screens.batches import Batch, Screens
 from torchdemeter.assays.screens.digests import screens_digest, values_digest
 from torchdemeter.errors import InputError
+from torchdemeter.io.options import Whole, checked
 from torchdemeter.io.records import Record, some
 from torchdemeter.library.building import narrow_library
 from torchdemeter.library.reagents import Library
@@ -36,7 +37,7 @@ def subset(screens: Screens, *, lines: Iterable[str] | None = None, genes: Itera
     used_lines = np.unique(np.concatenate([batch.lines for batch in batches]))
     used_hairpins = np.unique(np.concatenate([batch.hairpins for batch in batches]))
     library = narrow_library(screens.library, used_hairpins)
-    record = _record_of(screens)
+    record = Record.joined(screens.record)
     record.note("Cell lines outside the subset are left out.", np.delete(screens.lines, used_lines))
     record.note("Hairpins outside the subset are left out.", np.delete(screens.library.hairpins, used_hairpins))
     renumbered = [
@@ -62,7 +63,7 @@ def hold_out(screens: Screens, share: float, *, seed: int = 0) -> tuple[Screens,
     """
     if not 0 <= share < 1:
         raise InputError(f"The share of values to hold out is {share}. It must be at least 0 and under 1.")
-    rng = np.random.default_rng(seed)
+    rng = np.random.default_rng(checked("seed", seed, Whole))
     train, test, count = [], [], 0
     for batch in screens.batches:
         values = batch.values[np.arange(len(batch.lines))]
@@ -74,7 +75,7 @@ def hold_out(screens: Screens, share: float, *, seed: int = 0) -> tuple[Screens,
         count += int(held.sum())
         train.append(replace(batch, values=np.where(held, np.nan, values)))
         test.append(replace(batch, values=np.where(held, values, np.nan)))
-    record = _record_of(screens)
+    record = Record.joined(screens.record)
     if count:
         record.note("Values of these batches are held out at random.", [batch.name for batch in train], count)
     training, testing = (_screens_of(screens.library, screens.lines, part, record) for part in (train, test))
@@ -88,10 +89,6 @@ def _chosen(labels: np.ndarray, wanted: Iterable[str] | None, what: str) -> np.n
     if unknown := names - set(labels):
         raise InputError(f"The screens lack the {what} {some(sorted(unknown, key=str))}. They have {some(labels)}.")
     return pd.Index(labels).isin(names)
-
-
-def _record_of(screens: Screens) -> Record:
-    return Record(list(screens.record["inputs"]), list(screens.record["notes"]))
 
 
 def _screens_of(library: Library, lines: np.ndarray, batches: list[Batch], record: Record) -> Screens:

@@ -12,9 +12,9 @@ from typing import Literal, TypeAlias, get_args
 import torch
 from torch import Tensor
 
+from torchdemeter.library.controls import ZeroChoice
 from torchdemeter.models.genes.model import GeneModel, Measurements
 
-ZeroChoice: TypeAlias = Literal["controls", "library"]
 Source: TypeAlias = Literal["library", "controls", "undecided"]
 
 AGREE_ERRORS, AGREE_SDS = 2.5, 0.2  # a gap within this many standard errors, or SDs of an inert reagent, is none

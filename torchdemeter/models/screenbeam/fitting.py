@@ -1,11 +1,12 @@
 """One contrast, from its reagents' fold changes to its genes."""
 
 from dataclasses import asdict, dataclass, field, replace
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from scipy import special
 
+from torchdemeter.library.controls import ZeroChoice
 from torchdemeter.library.reagent_labels import ReagentLabels
 from torchdemeter.models.genes.fitting import fit_genes
 from torchdemeter.models.genes.reagents import GeneEffects, Reagents
@@ -37,7 +38,7 @@ def fit_default(
     labels: ReagentLabels,
     sequences: np.ndarray | None,
     kind: str,
-    zero: Literal["controls", "library"] | None,
+    zero: ZeroChoice | None,
 ) -> ContrastFit:
     kept, genes = prepared.kept, len(labels.genes)
     value, noise, negative = prepared.changes.value[kept], prepared.changes.noise[kept], labels.negative[kept]
@@ -81,7 +82,7 @@ def fit_default(
     }
     checks = {"zero": asdict(found.zero) | {"chosen": zero is not None}, "null_sd": float(np.median(found.null_sd))}
     checks |= {"control_reagents": int(negative.sum()), "null_widened_by": widening}
-    return ContrastFit(by_gene, _spread(by_reagent, kept), checks)
+    return ContrastFit(by_gene, _for_all_reagents(by_reagent, kept), checks)
 
 
 def fit_paper(prepared: Prepared, labels: ReagentLabels) -> ContrastFit:
@@ -105,7 +106,7 @@ def fit_paper(prepared: Prepared, labels: ReagentLabels) -> ContrastFit:
         "fold_change_sd": np.sqrt(prepared.changes.noise[kept]),
         "seed_effect": np.full(len(value), np.nan),
     }
-    return ContrastFit(by_gene, _spread(by_reagent, kept))
+    return ContrastFit(by_gene, _for_all_reagents(by_reagent, kept))
 
 
 def _tails_upwards(value: np.ndarray, gene: np.ndarray) -> bool:
@@ -159,7 +160,7 @@ def _two_sided(z: np.ndarray) -> np.ndarray:
     return (2 * special.ndtr(-np.abs(z))).clip(np.finfo(float).tiny)
 
 
-def _spread(columns: dict[str, np.ndarray], kept: np.ndarray) -> dict[str, np.ndarray]:
+def _for_all_reagents(columns: dict[str, np.ndarray], kept: np.ndarray) -> dict[str, np.ndarray]:
     every = np.full((len(columns), len(kept)), np.nan)
     every[:, kept] = list(columns.values())
     return dict(zip(columns, every, strict=True))

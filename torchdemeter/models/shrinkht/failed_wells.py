@@ -24,14 +24,15 @@ def failed_wells(
     """
     even = box_cox(values - inert, power)
     even = even - terms.sample_shifts(even)
-    variance, spare = _between_replicates(even, terms)
-    limit = _FAILED**2 * np.median((variance * spare / chdtri(spare.clip(1), 0.5))[spare > 0])
-    disagree = (variance > limit) & (limit > 0) & terms.estimable(values)
+    squares, spare = terms.between_replicates(even)
+    limit = _FAILED**2 * np.median((squares / chdtri(spare.clip(1), 0.5))[spare > 0])
+    disagree = (squares > limit * spare) & (limit > 0) & terms.estimable(values)
     rows = np.flatnonzero(disagree)
     effects = np.full((len(rows), values.shape[1]), np.nan)  # without each sample, where the others agree
     for sample in range(values.shape[1]):
         others = np.where(np.arange(values.shape[1]) == sample, np.nan, even[rows])
-        agree = terms.estimable(others) & (_between_replicates(others, terms)[0] <= limit)
+        squares, spare = terms.between_replicates(others)
+        agree = terms.estimable(others) & (squares <= limit * spare)
         effects[agree, sample] = terms.differences(others[agree])
     low, high, sizes = (
         np.fmin.reduce(effects, 1),
@@ -42,14 +43,3 @@ def failed_wells(
     failed = np.zeros(values.shape, bool)
     failed[rows[blamed], sizes[blamed].argmin(1)] = True
     return failed, disagree & ~failed.any(1)
-
-
-def _between_replicates(values: np.ndarray, terms: LinearTerms) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's variance within conditions, which is 0 without replicates, and its degrees of freedom."""
-    squares, spare = np.zeros((2, len(values)))
-    for contrast in set(terms.contrast):
-        group = values[:, terms.contrast == contrast]
-        count = (~np.isnan(group)).sum(1).clip(1)
-        squares += np.nansum((group - (np.nansum(group, 1) / count)[:, None]) ** 2, axis=1)
-        spare += count - 1
-    return squares / spare.clip(1), spare

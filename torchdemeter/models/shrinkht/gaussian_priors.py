@@ -31,7 +31,7 @@ def learn_gaussian_priors(reagents: ReagentValues, settings: PlateSettings) -> G
         commonest = sorted(reagents.rows, key=len, reverse=True)[:MAX_PATTERNS]
         reagents = reagents[np.concatenate(commonest)]
     names = list(reagents.terms.factors)
-    differences = _tamed(reagents.terms.differences(reagents.values))
+    differences = _clipped(reagents.terms.differences(reagents.values))
     unit = NoisePrior(*settings.noise_prior).typical_sd if settings.noise_prior else scatter(reagents)
     mean, sd = settings.effect_prior or (differences.mean(), max(differences.std(), unit))
     shape, rate = settings.noise_prior or (3.0, 3 * unit**2)
@@ -108,13 +108,11 @@ def _mean_log_likelihood(evidence: ReagentEvidence, priors: GaussianPriors) -> t
 def scatter(reagents: ReagentValues) -> float:
     """A rough SD of the noise: that between replicates, or between reagents if there are none."""
     values, terms = reagents.scaled, reagents.terms
-    groups = [values[:, terms.contrast == x] for x in set(terms.contrast)]
-    squares = sum(np.nansum((group - np.nanmean(group, axis=1, keepdims=True)) ** 2, axis=1) for group in groups)
-    spare = terms.spare_values(values).sum()
-    return float(np.sqrt(_tamed(np.asarray(squares)).sum() / spare) if spare else terms.differences(values).std())
+    squares, spare = terms.between_replicates(values)
+    return float(np.sqrt(_clipped(squares).sum() / spare.sum()) if spare.any() else terms.differences(values).std())
 
 
-def _tamed(values: np.ndarray) -> np.ndarray:
+def _clipped(values: np.ndarray) -> np.ndarray:
     """Clip the extremes, so that one wild value cannot set the start and the bounds of the search."""
     clipped = values.clip(*np.quantile(values, [0.02, 0.98]))
     return clipped if np.ptp(clipped) else values

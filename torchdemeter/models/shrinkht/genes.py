@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtr
 
+from torchdemeter.library.controls import ZeroChoice
 from torchdemeter.models.genes.fitting import fit_genes
 from torchdemeter.models.genes.reagents import Reagents
-from torchdemeter.models.genes.zero import ZeroChoice
 from torchdemeter.models.shrinkht.scoring import PlateScores
 from torchdemeter.stats.fdr import call_fdr
 

@@ -25,21 +25,35 @@ class LinearTerms:
         return bool(np.ptp(self.contrast))
 
     @property
+    def conditions(self) -> list[np.ndarray]:
+        """For each condition, flags for its samples. The treated come first."""
+        return [self.contrast == value for value in np.unique(self.contrast)]
+
+    @property
     def matrix(self) -> np.ndarray:
         """[samples, 1 or 2]: the contrast, and the intercept if there is one."""
         return np.column_stack([self.contrast, np.ones(len(self.contrast))][: 1 + self.has_intercept])
 
     def estimable(self, values: np.ndarray) -> np.ndarray:
         """For [reagents, samples], whether a reagent has a value in every condition."""
-        return np.all([(~np.isnan(values[:, self.contrast == x])).any(1) for x in set(self.contrast)], axis=0)
+        return np.all([(~np.isnan(values[:, group])).any(1) for group in self.conditions], axis=0)
 
     def spare_values(self, values: np.ndarray) -> np.ndarray:
         """Each reagent's number of values beyond those that its intercept and effect take up."""
         return (~np.isnan(values)).sum(1) - self.matrix.shape[1]
 
+    def between_replicates(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's sum of squares within conditions, and its degrees of freedom."""
+        squares, spare = np.zeros((2, len(values)))
+        for own in (values[:, group] for group in self.conditions):
+            count = (~np.isnan(own)).sum(1).clip(1)
+            squares += np.nansum((own - (np.nansum(own, 1) / count)[:, None]) ** 2, axis=1)
+            spare += count - 1
+        return squares, spare
+
     def differences(self, values: np.ndarray) -> np.ndarray:
         """Each reagent's effect by plain means."""
-        means = [np.nanmean(values[:, self.contrast == x], axis=1) for x in sorted(set(self.contrast))]
+        means = [np.nanmean(values[:, group], axis=1) for group in self.conditions]
         return means[1] - means[0] if self.has_intercept else -means[0]
 
     def weaker(self, values: np.ndarray, others: np.ndarray, sign: int) -> np.ndarray:
@@ -51,8 +65,7 @@ class LinearTerms:
     def sample_shifts(self, values: np.ndarray) -> np.ndarray:
         """Each sample's typical residual. Taking these out leaves the effects of complete rows as they are."""
         residuals = np.full_like(values, np.nan)
-        for x in set(self.contrast):
-            group = self.contrast == x
+        for group in self.conditions:
             full = ~np.isnan(values[:, group]).any(1)
             residuals[np.ix_(full, group)] = values[full][:, group] - values[full][:, group].mean(1, keepdims=True)
         if (~np.isnan(residuals)).sum(0).min() < 20:

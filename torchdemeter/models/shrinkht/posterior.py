@@ -50,8 +50,8 @@ def summarise(
         shares = likelihood(flat).view_as(joint)
         total = shares.sum((1, 2))
         shares /= total[:, None, None]
-        trust = precision.mul_(spreads)
-        centre, spread = gap.mul_(trust).add_(centres), trust.mul_(variance[rows, :, None])
+        data_weight = precision.mul_(spreads)
+        centre, spread = gap.mul_(data_weight).add_(centres), data_weight.mul_(variance[rows, :, None])
 
         null = _normal_cdf(-hypothesis.sign * centre * (spread + hypothesis.error**2 + 1e-30).rsqrt_())
         null[..., spikes] = null_spikes[spikes]

@@ -106,8 +106,7 @@ def score(data: PlateValues, settings: PlateSettings, usual_baseline: Baseline) 
 
 def _power(data: PlateValues, inert: np.ndarray) -> float:
     """From the replicates of each reagent, and the wells of each control in a sample."""
-    groups = [data.terms.contrast == contrast for contrast in set(data.terms.contrast)]
-    replicates = [(data.values - inert)[:, group] for group in groups]
+    replicates = [(data.values - inert)[:, group] for group in data.terms.conditions]
     return learn_power(replicates + [(data.controls - inert)[data.kinds == kind].T for kind in np.unique(data.kinds)])
 
 

@@ -1,14 +1,15 @@
 """The priors and switches of the model, and its presets."""
 
-import math
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Literal, TypeAlias, get_args
+from typing import Literal, TypeAlias
 
 from torchdemeter.errors import InputError
 from torchdemeter.io.records import some
+from torchdemeter.library.controls import ZeroChoice
 
 Family: TypeAlias = Literal["spike", "log-concave", "gaussian"]
+Direction: TypeAlias = Literal["positive", "negative"]
 Baseline: TypeAlias = Literal["positive", "negative", "mode", "mean", "zero"]
 MAX_NOISE_SHAPE = 1000.0
 
@@ -16,13 +17,13 @@ MAX_NOISE_SHAPE = 1000.0
 @dataclass(frozen=True)
 class PlateSettings:
     prior: Family = "spike"
-    direction: Literal["positive", "negative"] = "positive"
+    direction: Direction = "positive"
     threshold: float = 0.0  # a hit lies further than this from the baseline
     effect_prior: tuple[float, float] | None = None  # mean and SD, if fixed
     noise_prior: tuple[float, float] | None = None  # shape and rate of the precision's gamma, if fixed
     nuisance_sd: Mapping[str, float] = field(default_factory=dict)  # of the factors whose prior is fixed
     baseline: Baseline | None = None
-    zero: Literal["controls", "library"] | None = None  # where inert reagents lie, if the user says
+    zero: ZeroChoice | None = None  # where inert reagents lie, if the user says
     weighs_zeros: bool = True  # compare the library with the negative controls
     noise_follows_level: bool = True
     drops_failed_wells: bool = True
@@ -30,23 +31,18 @@ class PlateSettings:
     uncertain_baseline: bool = True  # carry the error of the control wells' mean into the results
 
     def __post_init__(self) -> None:
-        for name, choices in ("prior", get_args(Family)), ("direction", ("positive", "negative")):
-            if getattr(self, name) not in choices:
-                raise InputError(f"There is no {name} {getattr(self, name)!r}. Choose one of {', '.join(choices)}.")
-        if not 0 <= self.threshold < math.inf:
-            raise InputError(f"--threshold is {self.threshold}. Give a distance from the baseline, 0 or more.")
         if self.effect_prior is not None:
             if self.prior != "gaussian":
                 raise InputError(f"--effect-prior fixes a Gaussian prior. Leave out --prior {self.prior}.")
-            if not _is_pair(self.effect_prior) or self.effect_prior[1] <= 0:
+            if self.effect_prior[1] <= 0:
                 raise InputError(f"--effect-prior is {self.effect_prior}. Give a mean, and an SD above 0.")
         noise = self.noise_prior
-        if noise is not None and not (_is_pair(noise) and 0.1 <= noise[0] <= MAX_NOISE_SHAPE and noise[1] > 0):
+        if noise is not None and not (0.1 <= noise[0] <= MAX_NOISE_SHAPE and noise[1] > 0):
             raise InputError(
                 f"--noise-prior is {noise}. Give a shape from 0.1 to {MAX_NOISE_SHAPE:g}, and a rate above 0."
             )
         for name, sd in self.nuisance_sd.items():
-            if not 0 <= sd < math.inf:
+            if sd < 0:
                 raise InputError(f"--nuisance-sd is {sd} for {name}. Give an SD, 0 or more.")
 
     def for_factors(self, factors: Collection[str]) -> "PlateSettings":
@@ -75,7 +71,3 @@ PRESETS = {
         uncertain_baseline=False,
     ),
 }
-
-
-def _is_pair(values: tuple[float, float]) -> bool:
-    return len(values) == 2 and all(map(math.isfinite, values))

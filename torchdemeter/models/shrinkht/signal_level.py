@@ -27,10 +27,6 @@ class Evened:
     upper_level: np.ndarray  # [rows]: the higher of the two levels, on the even scale
     power: float = 0.0
 
-    @classmethod
-    def unchanged(cls, values: np.ndarray) -> "Evened":
-        return cls(values, np.ones(len(values)), np.zeros(len(values)))
-
     def unbent(self, effects: np.ndarray, own: np.ndarray) -> np.ndarray:
         """Effects on the straight line, as they are on the curve. The two meet at 0 and at the row's `own` effect."""
         if not self.power:
@@ -49,11 +45,10 @@ def box_cox(logs: np.ndarray, power: float) -> np.ndarray:
 def evened(values: np.ndarray, terms: LinearTerms, inert: np.ndarray, power: float) -> Evened:
     """`values` [rows, samples] are log2, and `inert` [samples] is an inert reagent's."""
     if not power:
-        return Evened.unchanged(values)
+        return Evened(values, np.ones(len(values)), np.zeros(len(values)))
     even = box_cox(values - inert, power)
     levels, fitted = np.zeros((2, len(values))), np.empty_like(even)  # with one condition, the other level is inert
-    for level, contrast in zip(levels, set(terms.contrast), strict=False):
-        group = terms.contrast == contrast
+    for level, group in zip(levels, terms.conditions, strict=False):
         level[:] = np.nansum(even[:, group], 1) / (~np.isnan(even[:, group])).sum(1).clip(1)
         fitted[:, group] = level[:, None]
     high, low = levels.max(0), levels.min(0)

@@ -4,19 +4,21 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from torchdemeter.assays.cell_lines import read_line_table
 from torchdemeter.assays.screens.batches import Screens
-from torchdemeter.assays.screens.reading import Inputs, read_controls, read_screens
+from torchdemeter.assays.screens.reading import Inputs, named_matrices, read_controls, read_screens
 from torchdemeter.errors import InputError
 from torchdemeter.io.options import Count, NonNegative, Positive, Whole
 from torchdemeter.io.outputs import spare_inputs
 from torchdemeter.io.records import Record
 from torchdemeter.io.tables import Source
 from torchdemeter.library.control_lists import GeneList
+from torchdemeter.library.controls import ZeroChoice
+from torchdemeter.library.seeds import KindOrNone
 from torchdemeter.models.demeter.presets import Precisions, Settings
 from torchdemeter.results.reader import Results
 from torchdemeter.workflows.fit.folder import fit_identity
@@ -37,14 +39,14 @@ def fit(
     screens: Screens | Inputs,
     *,
     targets: Source | None = None,
-    sequences: str | None = None,
+    sequences: KindOrNone | None = None,
     positive: GeneList | None = None,
     negative: GeneList | None = None,
     preset: Preset = Settings.preset,
     reference: str | PathLike[str] | Results | None = None,
     cell_lines: Source | None = None,
     threshold: float = Settings.threshold,
-    zero: Literal["controls", "library"] | None = None,
+    zero: ZeroChoice | None = None,
     seed: Whole = Settings.seed,
     out: str | PathLike[str] | None = None,
     overwrite: bool = False,
@@ -73,8 +75,7 @@ def fit(
     Args:
         screens: A matrix of log2 fold changes for each batch (hairpins by cell lines), or a packed .h5.
         targets: The table of hairpins and their genes.
-        sequences: What the reagents' sequences are, which places the seed: trc (the default for 21-mers), sirna, mir30,
-            guide, or none to do without seeds.
+        sequences: What the reagents' sequences are, which places the seed. By default trc; none does without seeds.
         positive: Essential genes, whose median effect becomes -1.
         negative: Non-essential genes or control hairpins, which say where zero lies.
         preset: "paper" is the published DEMETER2.
@@ -109,15 +110,13 @@ def fit(
     """
     settings, running = fit_options(locals())
     log = None if metrics is None else Path(metrics)
+    matrices = {} if isinstance(screens, Screens) else named_matrices(screens)
     if log:
-        spare_inputs(
-            [log],
-            [targets, positive, negative, cell_lines, config, *(screens if isinstance(screens, list) else [screens])],
-        )
+        spare_inputs([log], [targets, positive, negative, cell_lines, config, *matrices.values()])
     earlier = None if reference is None else open_reference(reference, settings, out)
     if not isinstance(screens, Screens):
         kind = sequences or (earlier.array("library/sequence_kind") if earlier else None)
-        screens = read_screens(screens, targets=targets, sequences=kind)
+        screens = read_screens(matrices, targets=targets, sequences=kind)
     elif targets is not None or sequences is not None:
         raise InputError("These screens already have their targets and sequences. Give those to read_screens.")
     _require_two_values(screens)
@@ -126,7 +125,7 @@ def fit(
     controls, about_controls = read_controls(positive, negative, screens)
     if settings.zero == "controls" and controls is None and screens.library.gene_incidence.sum(axis=1).all():
         raise InputError("--zero controls needs negative controls. Give --negative, or hairpins without a target.")
-    record = Record(*(screens.record[part] + about_controls[part] for part in ("inputs", "notes")))
+    record = Record.joined(screens.record, about_controls)
     if cell_lines is not None:
         screens = replace(screens, cell_lines=read_line_table(cell_lines, record).about(screens.lines, record))
 

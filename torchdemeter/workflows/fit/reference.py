@@ -62,7 +62,7 @@ def widen_screens(screens: Screens, reference: Results) -> Screens:
             f"{some(earlier.genes)}. Use targets with the same gene ids."
         )
     library = join_libraries(earlier, own)
-    record = Record(list(screens.record["inputs"]), list(screens.record["notes"]))
+    record = Record.joined(screens.record)
     record.read(folder.name, "reference", reference.record["identity"]["fold changes or targets"])
     new = own.hairpins[~pd.Index(own.hairpins).isin(earlier.hairpins)]
     record.note("These hairpins are not in the reference, and borrow its seed effects and priors.", new)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from os import PathLike
-from typing import Annotated, Literal
+from typing import Annotated
 
 from msgspec import Meta
 
@@ -11,9 +11,12 @@ from torchdemeter.assays.arrayed.normalisation import Method
 from torchdemeter.assays.arrayed.reagent_contents import read_contents
 from torchdemeter.assays.arrayed.screen import Reading, read_screen
 from torchdemeter.io.names import one_or_many
+from torchdemeter.io.options import NonNegative
 from torchdemeter.io.records import Record
 from torchdemeter.io.tables import Source
-from torchdemeter.models.shrinkht.settings import PRESETS, Baseline, Family
+from torchdemeter.library.controls import ZeroChoice
+from torchdemeter.library.seeds import KindOrNone
+from torchdemeter.models.shrinkht.settings import PRESETS, Baseline, Direction, Family
 from torchdemeter.results.plate_hits import PlateHits
 from torchdemeter.workflows.judged import JudgedPlateHits
 from torchdemeter.workflows.options import Preset, command
@@ -28,7 +31,7 @@ def plates(
     *,
     map: Source | None = None,
     library: Source | Sequence[Source] | None = None,
-    sequences: Literal["sirna", "guide", "trc", "mir30", "none"] | None = None,
+    sequences: KindOrNone | None = None,
     flags: Source | None = None,
     value: str | None = None,
     untreated: str | None = None,
@@ -39,9 +42,9 @@ def plates(
     normalise: Method | None = None,
     preset: Preset = "default",
     baseline: Baseline | None = None,
-    zero: Literal["controls", "library"] | None = None,
-    direction: Literal["positive", "negative"] = "positive",
-    threshold: float = 0.0,
+    zero: ZeroChoice | None = None,
+    direction: Direction = "positive",
+    threshold: NonNegative = 0.0,
     fdr: Annotated[float, Meta(gt=0, lt=1)] = 0.1,
     prior: Family | None = None,
     effect_prior: tuple[float, float] | None = None,
