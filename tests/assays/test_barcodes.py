@@ -101,11 +101,50 @@ def test_sample_may_have_several_barcodes_and_each_file_its_own():
     assert counts.b.equals(first.TCTC + second.GAAA)
 
 
-@pytest.mark.parametrize("index", ["ATCACG", "ATTACTCG-TATAGCCT", "D701"])
-def test_file_of_one_sample_counts_whole_when_its_barcode_was_an_index(index):
-    truth, result = write_reads(DESIGNS["after a stagger"], [""]), count([index])
+def retitle(*titles):
+    lines = Path("reads.fq").read_text().splitlines()
+    lines[::4] = [f"@{titles[i % len(titles)]}" for i in range(len(lines) // 4)]
+    Path("reads.fq").write_text("\n".join([*lines, ""]))
+
+
+@pytest.mark.parametrize(
+    ("index", "titles"),
+    [
+        ("ATCACG", ["r 1:N:0:ATCACG", "r 1:N:0:ATCNCG"]),
+        ("ATCACG", ["r:1:6:73#ATCACG/1"]),
+        ("ATTACTCG-TATAGCCT", ["r 1:N:0:ATTACTCG+AGGCTATA"]),
+    ],
+)
+def test_file_of_one_sample_counts_whole_when_its_titles_have_the_barcode_as_their_index(index, titles):
+    truth = write_reads(DESIGNS["after a stagger"], [""])
+    retitle(*titles)
+    result = count([index])
     assert result.counts[index].equals(truth[""])
     assert "count whole" in result.record["notes"][-1]["what"]
+
+
+@pytest.mark.parametrize("titles", [["r"], ["r 1:N:0:GGCTAC"], ["r 1:N:0:TCTGAC", "r 1:N:0:GGCTAC"]])
+@pytest.mark.parametrize(
+    ("typed", "cause"),
+    [("TCTGAC", "has no one place"), ("TCT6AC", "is not 3 to 32"), ("D701", "is not 3 to 32"), ("GGACGA", "vector")],
+)
+def test_mistyped_barcode_of_a_files_only_sample_is_refused(typed, cause, titles):
+    write_reads(DESIGNS["first"], ["TCTCAC", "AGGTCA"])
+    retitle(*titles)
+    with pytest.raises(td.InputError, match=f"row 1: the barcode '{typed}' .*{cause}.* leave its barcode blank"):
+        count([typed])
+
+
+@pytest.mark.parametrize(("design", "barcode"), [("first", "TCTC"), ("after a stagger", "TCTCAGGT")])
+def test_file_that_was_split_by_a_barcode_that_is_still_in_its_reads_counts_whole(design, barcode):
+    truth = write_reads(DESIGNS[design], [barcode])
+    assert count([barcode]).counts[barcode].equals(truth[barcode])
+
+
+def test_one_sample_gets_no_reads_of_another_that_starts_the_file(monkeypatch):
+    monkeypatch.setattr(fastq, "BLOCK_BYTES", 10_000)
+    truth = write_reads(DESIGNS["first"], ["AGGTCA", "TCTCAC"], shuffled=False)
+    assert count(["TCTCAC"]).counts.TCTCAC.equals(truth.TCTCAC)
 
 
 @pytest.mark.parametrize(

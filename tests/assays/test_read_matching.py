@@ -10,7 +10,7 @@ from torchdemeter.assays.reads.matching import Matcher
 
 BEFORE, AFTER = "GGACGAAACACCGG", "CTCGAG"
 RNG = np.random.default_rng(0)
-LANE = Lane(Path(), "", ("sample",), {}, shared=False)
+LANE = Lane(Path(), "", ("sample",), {})
 
 
 def draw(length, rng=RNG):

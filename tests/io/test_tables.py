@@ -235,7 +235,7 @@ def test_rows_keep_their_numbers_and_quoted_line_ends_across_blocks(read, monkey
         (b"\xd0\xcf\x11\xe0\0\0", MATRIX, "not a text table"),
         (b"PK\x03\x04 and no more", MATRIX, "damaged zip file or .xlsx"),
         (zipped({"a.csv": CLEAN, "b.csv": CLEAN}), MATRIX, "zip of 2 files"),
-        (gzip.compress(CLEAN.encode())[:-12], MATRIX, "cut-off gzip"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-12], MATRIX, "cut-off gzip"),
         (GCT.replace("3\t2", "4\t2"), MATRIX, "3 rows of values, and its row 2 states 4"),
         (GCT.replace("3\t2", "3\t5"), MATRIX, "size that row 2 states"),
         ("sample,tissue\na,b\n", SHEET, "'sample' and 'cell_line'"),

@@ -121,6 +121,85 @@ def test_plasmid_of_another_pool_is_not_replaced():
     assert_same(matrix.B.dropna(), (cpm(counts).b - cpm(counts).q)[:100])
 
 
+POOLED = "sample,cell_line,batch,condition,reference p,,{},plasmid, a,A,{},end,{ref} b,A,{},end,{ref}"
+
+
+def pooled_counts(pools, hopping=0.0):
+    """A plasmid of the whole library, and samples that each have one pool and ten controls. sh10 to sh14 are lethal."""
+    counts, rng = counts_of("p a b", size=600, depth=1000), np.random.default_rng(1)
+    members = {name: (np.arange(600) % pools == i) | (np.arange(600) < 10) for i, name in enumerate("ab")}
+    counts.iloc[10:15, 1:] //= 200
+    for name, own in members.items():
+        counts[name] = np.where(own, counts[name], rng.poisson(hopping * counts[name]))
+    return counts, members
+
+
+@pytest.mark.parametrize("hopping", [0, 0.005])
+@pytest.mark.parametrize(("pools", "batch", "reference"), [(2, "", "plasmid"), (2, "a", "p"), (3, "", "")])
+def test_plasmid_of_all_pools_gives_what_each_pools_part_of_it_would(pools, batch, reference, hopping):
+    counts, members = pooled_counts(pools, hopping)
+    result = td.lfc(counts, samples=sheet(POOLED.format(batch, "a", "b", ref=reference)))
+    for name, own in members.items():
+        # Beside a pool that was not screened, nothing tells the lethal hairpins from that pool's.
+        own = own & ((pools == 2) | ~counts.index.isin(counts.index[10:15]))
+        logs = cpm(counts.loc[own, ["p", name]])
+        assert_same(result.batches[name].A, logs[name] - logs.p)
+    assert any("only their own hairpins" in note["what"] for note in result.record["notes"])
+
+
+@pytest.mark.parametrize("kept", [0.1, 0.3, 0.4, 0.5])
+def test_bottlenecks_are_not_taken_for_pools(kept):
+    counts = counts_of("p a b", size=1000)
+    counts[["a", "b"]] *= np.random.default_rng(0).random((1000, 2)) < kept
+    logs = cpm(counts[["p", "a"]])
+    assert_same(td.lfc(counts, samples=sheet(POOLED.format("", "a", "b", ref="p"))).batches["a"].A, logs.a - logs.p)
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        (POOLED.format("", "", "", ref="p"), "share a reference, but have reads of different pools"),
+        (POOLED.format("a", "a", "b", ref="plasmid"), "row 3: .* serves several batches has one row, with a blank"),
+        (POOLED.format("", "a", "b", ref="plasmid") + " q,,,plasmid,", "'q' is a reference of 'b', but has almost no"),
+    ],
+)
+def test_pools_that_the_sheet_does_not_tell_apart_are_refused(rows, message):
+    counts, members = pooled_counts(2)
+    with pytest.raises(td.InputError, match=message):
+        td.lfc(counts.assign(q=counts.p * (members["a"] & ~members["b"])), samples=sheet(rows))
+
+
+def lfc_of_text(counts, spell, folder, **options):
+    counts.map(spell).to_csv(folder / "counts.tsv", sep="\t")
+    return td.lfc(folder / "counts.tsv", samples=sheet("sample,cell_line,reference p,, a,A,p"), **options).batches[""].A
+
+
+@pytest.mark.parametrize("values", [None, "counts"])
+@pytest.mark.parametrize(("least", "most"), [(1000, 9000), (1000, 90_000), (999_000, 2_000_000)])
+@pytest.mark.parametrize("zero", [False, True])
+def test_counts_whose_points_group_thousands_are_refused(least, most, zero, values, tmp_path):
+    counts = counts_of("p a").apply(lambda _: np.random.default_rng(0).integers(least, most, 200))
+    counts.iloc[5, 1] *= not zero
+    with pytest.raises(td.InputError, match=r"counts.tsv, row \d+, column p: .* thousands separator"):
+        lfc_of_text(counts, lambda count: f"{count:,}".replace(",", "."), tmp_path, values=values)
+
+
+@pytest.mark.parametrize(("depth", "spelling"), [(300, "{:.3f}"), (30, "{:.2f}"), (30, "{:.4f}"), (3, "{:.3f}")])
+def test_normalised_counts_keep_their_decimals(depth, spelling, tmp_path):
+    counts = (counts_of("p a", depth=depth) * 0.73).clip(upper=999).round(2)
+    logs = cpm(counts)
+    found = lfc_of_text(counts, spelling.format, tmp_path, values="counts", min_reference=0)
+    assert_same(found, (logs.a - logs.p)[found.index])
+
+
+def test_intensities_with_three_decimals_are_read_once_they_are_declared(tmp_path):
+    logs = np.log2(counts_of("p a")).round(3)
+    with pytest.raises(td.InputError, match="--values log"):
+        lfc_of_text(logs, "{:.3f}".format, tmp_path)
+    assert_same(lfc_of_text(logs, "{:.3f}".format, tmp_path, values="log"), logs.a - logs.p)
+    assert_same(lfc_of_text(logs, str, tmp_path), logs.a - logs.p)
+
+
 def test_intensities_with_no_day_zero_use_the_mean_of_all_lines():
     logs = np.log2(counts_of("s1 a1 a2 t1 b1 c1 u"))
     logs.loc["sh0", "t1"] = np.nan

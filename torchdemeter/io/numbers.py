@@ -1,5 +1,6 @@
 """Cells as numbers, however a locale or a spreadsheet spells them."""
 
+import re
 from collections.abc import Callable
 
 import numpy as np
@@ -11,6 +12,7 @@ from torchdemeter.errors import InputError
 MISSING = ("", "NA", "N/A", "#N/A", "NaN", "NULL", "None", "<NA>")
 NUMBER = r"[+-]?(([0-9]+[.,]?[0-9]*|[.,][0-9]+)(e[+-]?[0-9]+)?|inf|infinity|nan)"
 _MAYBE_THOUSANDS = r"^[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}$"
+_GROUPED = r"[+-]?[1-9][0-9]{0,2}([., '\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}][0-9]{3})+([.,][0-9]+)?"
 _FEWEST_GROUPED = 8  # numbers, for it to be no chance that each has three digits after its point
 
 
@@ -37,6 +39,11 @@ class NumberReader:
             (np.trunc(values) < values).any() or (np.trunc(values) > values).any()
         )
         return values
+
+    @property
+    def doubtful_point(self) -> str:
+        """The place and text of the first number with a point, if every point may as well group thousands."""
+        return "" if self._points_are_decimal else self._first_point
 
     def check_decimal_mark(self) -> None:
         """Once every cell is converted, refuse commas and points that may not have been decimal marks."""
@@ -78,10 +85,10 @@ class NumberReader:
         except pa.ArrowInvalid as error:
             readable = pc.or_(pc.match_substring_regex(text, f"^({NUMBER})$"), pc.is_in(text, pa.array(missing)))
             index = pc.index(readable, False).as_py()
-            raise InputError(
-                f"{place(index)}: {cells[index].as_py()[:40]!r} is not a number. "
-                "Correct it, or leave the cell empty or NA if the value is missing."
-            ) from error
+            mend = "Correct it, or leave the cell empty or NA if the value is missing."
+            if re.fullmatch(_GROUPED, text[index].as_py()):
+                mend = "Save the numbers without thousands separators."
+            raise InputError(f"{place(index)}: {cells[index].as_py()[:40]!r} is not a number. {mend}") from error
         self._has_points = self._has_points or pc.any(pc.match_substring(text, ".")).as_py()
         commas = pc.match_substring(text, ",")
         if (index := pc.index(commas, True).as_py()) >= 0 and not self._commas_are_decimal:

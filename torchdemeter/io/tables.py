@@ -54,6 +54,7 @@ class Table:
     cells: np.ndarray  # [cell_names, rows]; NaN is missing
     ignored: tuple[str, ...] = ()  # the headers of columns that the format lacks, or that were not asked for
     others: dict[str, np.ndarray] = field(default_factory=dict)  # their unchecked text, if the format `keeps_others`
+    doubtful_point: str = ""  # a cell's place and text, if every point in the numbers may as well group thousands
 
     def place(self, row: int, cell_column: int | None = None) -> str:
         """Name a row or a cell, given by index, for a message."""
@@ -304,7 +305,8 @@ class _Cells:
             digest.update("".join(repr(part.tolist()) for part in others.values()).encode())
             sha256 = digest.hexdigest()
         ignored = tuple(self._names[i] for i in self._columns.ignored)
-        return Table(self._source, sha256, rows, named, self._cell_names, cells, ignored, others)
+        doubtful = self._numbers.doubtful_point
+        return Table(self._source, sha256, rows, named, self._cell_names, cells, ignored, others, doubtful)
 
     def _matrix(self, block: list[pa.Array | np.ndarray], rows: np.ndarray) -> np.ndarray:
         columns = [block[i] for i in self._columns.cells]

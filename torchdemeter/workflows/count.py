@@ -19,7 +19,7 @@ from torchdemeter.analysis.verdicts.samples import judge_samples
 from torchdemeter.assays.counts.quality import attach
 from torchdemeter.assays.counts.table import COUNTS
 from torchdemeter.assays.reads.fastq import read_fastq
-from torchdemeter.assays.reads.lanes import Lane, find_lanes
+from torchdemeter.assays.reads.lanes import IF_SPLIT, Lane, find_lanes
 from torchdemeter.assays.reads.matching import Matcher, Tally
 from torchdemeter.assays.reads.summary import MAPPING_SUMMARY, N_UNMAPPED, UNMAPPED_READS, beside_counts, lane_summary
 from torchdemeter.assays.samples import SampleSheet, read_sample_sheet
@@ -160,12 +160,7 @@ def _count_lanes(
         for lane in tqdm(lanes, "Counting", unit="file", leave=False, disable=None):
             with problems.gathering(lane.place):
                 tally = waiting.pop(0).result()
-                if lane.shared and not any(tally.barcode_places):
-                    raise InputError(
-                        f"the barcodes {some(lane.barcodes, 3)} have no one place in those reads of {lane.path} that "
-                        "map to the library. Check the barcodes and the library. If the barcodes were read as an "
-                        "index, split the file by sample first."
-                    )
+                _check_barcodes(lane, tally)
                 for sample, own in zip(lane.samples, tally.counts, strict=True):
                     counts[sample] = counts.get(sample, 0) + own
                 for (i, read), seen in tally.unmapped.items():
@@ -178,12 +173,31 @@ def _count_lanes(
     return pd.DataFrame(counts), table_of(MAPPING_SUMMARY, rows), table_of(UNMAPPED_READS, commonest)
 
 
+def _check_barcodes(lane: Lane, tally: Tally) -> None:
+    """Refuse barcodes that are not found, since to count the file whole could give a sample the reads of others."""
+    places, alone = list(filter(None, tally.barcode_places)), set(lane.barcodes.values()) == {0}
+    if not alone and lane.barcodes and not places:
+        raise InputError(
+            f"the barcodes {some(lane.barcodes, 3)} have no one place in those reads of {lane.path} that "
+            "map to the library. Check the barcodes and the library. If the barcodes were read as an "
+            "index, split the file by sample first."
+        )
+    if alone and all(place.may_be_vector(min(map(len, lane.barcodes))) for place in places):
+        found = "cannot be told from the vector's bases in" if places else "has no one place in"
+        raise InputError(
+            f"the barcode {some(lane.barcodes, 3)} {found} those reads of {lane.path} that map to the library, "
+            f"and is not the index in all their titles. Check the barcode and the library. {IF_SPLIT}"
+        )
+
+
 def _note_files(sheet: SampleSheet, summary: pd.DataFrame, min_mapped: float, record: Record) -> None:
     poor = summary.file[~(summary.mapping_rate >= min_mapped)]
     record.note("Files with almost no mapped reads add little.", poor.unique())
     barcoded = [sample.name for sample in sheet.samples if sample.barcodes]
     whole = summary[(summary.barcode_place == "") & summary["sample"].isin(barcoded)]
-    record.note("The barcodes of these samples are not in the reads, so their files count whole.", whole["sample"])
+    record.note(
+        "These samples' barcodes are the index in their reads' titles, so the files count whole.", whole["sample"]
+    )
     files = summary.groupby("file", sort=False).agg(reads=("reads", "sum"), other=("no_barcode", "first"))
     record.note(
         "Reads with no counted sample's barcode are left out.",

@@ -15,6 +15,7 @@ from torchdemeter.assays.counts.likeness import SWAPS
 from torchdemeter.assays.counts.quality import attach, mapped_shares
 from torchdemeter.assays.counts.references import BatchDesign, design_batches
 from torchdemeter.assays.counts.replicates import SAMPLE_QUALITY, SCREEN_QUALITY, BatchQuality
+from torchdemeter.assays.counts.shared_references import pool_members
 from torchdemeter.assays.counts.table import Counts, Values, read_counts
 from torchdemeter.assays.samples import read_sample_sheet
 from torchdemeter.errors import InputError
@@ -64,7 +65,7 @@ def lfc(
     """
     output = None if out is None else Processed.output(out, [counts, samples, library], overwrite=overwrite)
     record = Record()
-    table, designs = _read(counts, samples, values, min_plasmid_reads, record)
+    table, designs, pools = _read(counts, samples, values, min_plasmid_reads, record)
     labels, targets = _labels_and_targets(table, library, record)
     hairpins, logs = Hairpins(labels), table.kind == "log"
     record.note("Rows with the same sequence are merged by their median.", hairpins.repeated)
@@ -74,6 +75,8 @@ def lfc(
     for design in designs:
         names = [sample.name for sample in design.samples]
         own = table.values if names == list(column) else table.values[[column[name] for name in names]]
+        if design.name in pools:
+            own = own * pools[design.name]
         batch = batch_abundance(design, own, logs, min_plasmid_reads, record)
         quality, screens = BatchQuality(batch), {}
         for screen, changes in replicate_changes(batch, min_reference):
@@ -98,7 +101,7 @@ def lfc(
 
 def _read(
     counts: Source, samples: Source, values: Values | None, min_plasmid_reads: float, record: Record
-) -> tuple[Counts, list[BatchDesign]]:
+) -> tuple[Counts, list[BatchDesign], dict[str, np.ndarray]]:
     problems = Problems()
     sheet = read_sample_sheet(samples, record, problems)
     table = None
@@ -111,8 +114,9 @@ def _read(
         raise problems.error()
     if table.kind == "counts":
         problems += _shallow_samples(table, designs, min_plasmid_reads)
+    pools = pool_members(table, designs, record, problems) if table.kind == "counts" and not problems else {}
     problems.refuse()
-    return table, designs
+    return table, designs, pools
 
 
 def _shallow_samples(table: Counts, designs: list[BatchDesign], min_plasmid_reads: float) -> list[str]:

@@ -13,6 +13,7 @@ from torchdemeter.io.problems import Problems
 from torchdemeter.io.records import Record
 
 _MEND = "Name its plasmid or day-0 sample in the column 'reference', or exclude it."
+_SHARE = "A reference that serves several batches has one row, with a blank batch."
 
 
 @dataclass(frozen=True)
@@ -111,7 +112,8 @@ def _replicates(sheet: SampleSheet, logs: bool, problems: Problems) -> tuple[lis
             if logs and sample.reference in conditions:
                 found[sample] = None
             else:
-                problems.append(str(error))
+                elsewhere = sample.batch and sample.reference in conditions
+                problems.append(f"{error} {_SHARE}" if elsewhere else str(error))
     referred = {reference for references in known.values() for reference in references.samples}
     named = {sample.reference for sample in sheet.samples}
     starting = ({sample.label for sample in referred if not found.get(sample)} | named) - {""}

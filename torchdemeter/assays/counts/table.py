@@ -26,6 +26,7 @@ Values = Literal["counts", "log"]
 
 MAX_LOG_INTENSITY = 40.0  # in log2, far above any scanner's range
 MAX_COUNT = 1e12
+_MOST_THOUSANDS = 100  # of reads of the median reagent. If 123.456 is a typical count, its point is decimal
 _CELLS_LISTED = 5
 _UNMAPPED = ("*", "__no_feature", "__ambiguous", "__too_low_aQual", "__not_aligned", "__alignment_not_unique")
 _FEWEST_TO_JUDGE = 200  # values of a sample, for their spread to say what they are
@@ -107,6 +108,13 @@ def read_counts(
         problems.append(f"{table.source} has no column of reagents. Name it 'reagent'.")
         raise problems.error()
     problems += _label_problems(table, reagents)
+    if _may_be_grouped(table, kind):
+        problems.append(
+            f"{table.doubtful_point} may have a thousands separator, since every point has three digits after it. "
+            "Save counts without one. If they are decimals, give --values log for log2 intensities, or save "
+            "normalised counts with four digits after the point."
+        )
+        raise problems.error()
     if kind is None and (kind := _evident_kind(table.cells)) is None:
         problems.append(
             f"{table.source} goes up to {np.nanmax(table.cells):g}, and may hold counts or logarithms. Give --values "
@@ -153,6 +161,14 @@ def _sequences(table: Table) -> np.ndarray | None:
         return as_dna(table.columns["sequence"])
     labels = table.columns["reagent"]
     return as_dna(labels) if all(map(is_sequence, labels)) else None
+
+
+def _may_be_grouped(table: Table, kind: Values | None) -> bool:
+    """Whether 1.234 may be a count of 1234. Saying that the values are counts does not tell which it is."""
+    if not table.doubtful_point or kind == "log":
+        return False
+    fractions = table.cells[table.cells > np.floor(table.cells)]
+    return kind is None or not len(fractions) or bool(np.median(fractions) < _MOST_THOUSANDS)
 
 
 def _evident_kind(cells: np.ndarray) -> Values | None:

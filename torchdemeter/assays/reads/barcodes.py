@@ -14,6 +14,7 @@ NO_SAMPLE = -1
 Anchor = Literal["from the start", "from the end", "before the reagent", "after the reagent"]
 _BESIDE: tuple[Anchor, ...] = ("before the reagent", "after the reagent")
 _CONSTANT = 0.9  # a barcode that this share of reads have at one place may be just the vector's bases
+_BEYOND_VECTOR = 8  # bases, for a mistyped barcode to be unlikely to occur in the vector
 _LEAST_SHARE = 0.005  # of the mapped reads
 _ABOVE_CHANCE, _LEAST_EVIDENCE = 4, 10  # a ratio, and the logarithm of a likelihood ratio
 
@@ -28,6 +29,10 @@ class BarcodePlace:
     @property
     def follows_reagent(self) -> bool:
         return self.anchor in _BESIDE
+
+    def may_be_vector(self, length: int) -> bool:
+        """Whether a barcode of this length may have matched bases that every sample's reads have."""
+        return self.constant and length < _BEYOND_VECTOR and (self.follows_reagent or self.gap > 0)
 
     def __str__(self) -> str:
         return f"{self.gap} {self.anchor}" + ", reverse complement" * self.reverse

@@ -1,6 +1,7 @@
 """The reads of a FASTQ file, a block at a time."""
 
 import io
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -15,6 +16,7 @@ MAX_BYTES = 1 << 40
 MAX_READ_BASES = 500_000  # dnaio needs two reads, with their qualities, in a block
 EXPANSION_ALLOWANCE = 64 << 20
 BLOCK_BYTES = 2 << 20
+_INDEX = re.compile(rb"[:#]([ACGTN]+(?:[+-][ACGTN]+)?)(?:/[12])?\s*$")  # as Illumina ends a title
 
 
 def read_fastq(path: Path) -> Iterator[pa.Array]:
@@ -42,6 +44,13 @@ def read_fastq(path: Path) -> Iterator[pa.Array]:
                 f"{path}, line {4 * n_reads + (error.line or 0) + 1:,}: the FASTQ is cut off or damaged "
                 f"({error.message.splitlines()[0][:100].rstrip('.')}). Copy it again."
             ) from error
+
+
+def first_indexes(path: Path) -> list[str]:
+    """The sequencer's index in the title of each of the first reads, or "" where it has none."""
+    with open_unpacked(path, MAX_BYTES, EXPANSION_ALLOWANCE) as file:
+        titles = file.read(BLOCK_BYTES).split(b"\n")[:-1:4]
+    return [found[1].decode() if (found := _INDEX.search(title)) else "" for title in titles]
 
 
 def _plain_reads(records: bytes) -> pa.Array | None:

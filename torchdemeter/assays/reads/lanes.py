@@ -3,21 +3,25 @@
 import glob
 import os
 import re
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 
 from torchdemeter.assays.reads.barcodes import NO_SAMPLE
-from torchdemeter.assays.reads.fastq import MAX_BYTES
+from torchdemeter.assays.reads.fastq import MAX_BYTES, first_indexes
 from torchdemeter.assays.sample_groups import Sample
 from torchdemeter.assays.samples import SampleSheet
 from torchdemeter.errors import InputError
 from torchdemeter.io.problems import Problems
 from torchdemeter.io.streams import check_file
+from torchdemeter.library.seeds import reverse_complement
 
 _MATE = re.compile(r"(?<=[._-])R[12](?=(_\d+)?\.f)")
 _BARCODE = re.compile("[ACGT]{3,32}")
+_INDEXED = 0.99  # of the titles, in a file that the sequencer has split off
+IF_SPLIT = "If the file holds only this sample's reads, leave its barcode blank."
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +30,6 @@ class Lane:
     place: str  # its first row of the sheet
     samples: tuple[str, ...]
     barcodes: dict[str, int]  # the position of each one's sample in `samples`; NO_SAMPLE if that is excluded
-    shared: bool  # if not, and its barcodes are not in the reads, all reads are its one sample's
 
 
 @dataclass(frozen=True)
@@ -84,11 +87,12 @@ def _lane(uses: list[_Use], excluded: list[str]) -> Lane:
     position = {name: i for i, name in enumerate(dict.fromkeys(use.sample for use in uses))}
     listed = sorted(((bases, use) for use in uses for bases in use.barcodes), key=lambda pair: pair[0])
     others = set(excluded if listed else ()) - {bases for bases, _ in listed}
-    shared = len(uses) > 1 or bool(others)
-    if not shared and not all(map(_BARCODE.fullmatch, first.barcodes)):
-        listed = []  # such as the name of an index, by which the file was already split off
+    alone = len(uses) == 1 and not others
+    if alone and listed and _split_by_index(first):
+        listed = []
     problems += [
         f"{use.place}: the barcode {bases[:40]!r} is not 3 to 32 bases of A, C, G and T. Correct it."
+        + f" {IF_SPLIT}" * alone
         for bases, use in listed
         if not _BARCODE.fullmatch(bases)
     ]
@@ -100,7 +104,24 @@ def _lane(uses: list[_Use], excluded: list[str]) -> Lane:
     ]
     problems.refuse()
     barcodes = {bases: position[use.sample] for bases, use in listed} | dict.fromkeys(sorted(others), NO_SAMPLE)
-    return Lane(first.path, first.place, tuple(position), barcodes, shared)
+    return Lane(first.path, first.place, tuple(position), barcodes)
+
+
+def _split_by_index(use: _Use) -> bool:
+    """Whether the reads' titles show that the sequencer has already split the file off by these barcodes."""
+    indexes = Counter(first_indexes(use.path))
+    own = sum(seen for index, seen in indexes.items() if any(_is_index(bases, index) for bases in use.barcodes))
+    return own > _INDEXED * indexes.total()
+
+
+def _is_index(barcode: str, index: str) -> bool:
+    """Each of a dual index may be read on either strand, and with one base wrong."""
+    written, read = re.split("[+-]", barcode), re.split("[+-]", index)
+    return len(written) <= len(read) and all(
+        len(bases) == len(seen) > 0
+        and any(sum(map(str.__ne__, strand, seen)) <= 1 for strand in (bases, reverse_complement(bases)))
+        for bases, seen in zip(written, read, strict=False)
+    )
 
 
 def _expand(written: str, folder: Path) -> list[Path]:

@@ -93,7 +93,7 @@ class Matcher:
         for number, reads in enumerate(blocks):
             text = Text.of(reads)
             # The first tiles of a run may be all noise, and a file that was joined by hand starts with one sample.
-            unplaced = lane.shared and all(place is None or place.constant for place in tally.barcode_places)
+            unplaced = barcodes and all(place is None or place.constant for place in tally.barcode_places)
             unsure = evidence < min(_ENOUGH_REAGENTS, self._size / 2)
             if (unsure or unplaced) and (number < _RETRIES or number % _RETRIES == 0):
                 some = np.arange(0, len(reads), len(reads) // _LEARNING_READS + 1)
@@ -106,10 +106,7 @@ class Matcher:
                         for found, layout, place in zip(matches, tally.layouts, tally.barcode_places, strict=True)
                     ]
             assigned, inexact = self._assign(text, tally.layouts)
-            if barcodes and (lane.shared or any(tally.barcode_places)):
-                samples = self._samples(text, assigned, barcodes, tally)
-            else:
-                samples = np.zeros(len(reads), np.int64)
+            samples = self._samples(text, assigned, barcodes, tally) if barcodes else np.zeros(len(reads), np.int64)
             tally.add(reads, samples, assigned.reagents, inexact)
         tally.count_unmapped()
         return tally
