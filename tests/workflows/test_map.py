@@ -71,7 +71,9 @@ def test_gene_is_read_from_each_databases_header(header, gene, tmp_path):
     assert genes(tmp_path, f">{header}\n{RNA}\n") == [gene]
 
 
-@pytest.mark.parametrize("content", [GENBANK * 2, GENBANK.replace("\n", "\r\n"), gzip.compress(GENBANK.encode())])
+@pytest.mark.parametrize(
+    "content", [GENBANK * 2, GENBANK.replace("\n", "\r\n"), gzip.compress(GENBANK.encode(), mtime=0)]
+)
 def test_genbank_gives_entrez_ids(content, tmp_path):
     assert genes(tmp_path, content) == [["2", "A2M"]]
 
@@ -121,7 +123,7 @@ def test_each_kind_is_searched_by_the_bases_that_pair(kind, hairpin, tmp_path):
     [
         (f">tx1\n{RNA}\n", HAIRPIN, "does not say which gene.*'tx1'.*--genes"),
         (GENBANK[:-20], HAIRPIN, "'NM_000014' is cut off"),
-        (gzip.compress(GENBANK.encode())[:-20], HAIRPIN, "cut-off gzip"),
+        (gzip.compress(GENBANK.encode(), mtime=0)[:-20], HAIRPIN, "cut-off gzip"),
         (">p gene=A\nMKLEQF\n", HAIRPIN, "not DNA or RNA"),
         ("id,gene\n", HAIRPIN, "neither FASTA nor GenBank"),
         (">chr1\n" + "A" * 3000, HAIRPIN, "not a genome"),

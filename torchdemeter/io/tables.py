@@ -32,6 +32,7 @@ from torchdemeter.io.numbers import MISSING, NumberReader
 from torchdemeter.io.rows import fasta_rows, read_rows
 from torchdemeter.io.schemas import Kind, TableFormat
 from torchdemeter.io.sheets import cell_text, read_sheets
+from torchdemeter.io.streams import file_sha256
 
 Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame
 _Found = TypeVar("_Found")
@@ -139,7 +140,9 @@ def read_columns(source: Source, layout: TableFormat, is_entry: Callable[[str], 
         if not sum(len(numbers) for _, numbers in blocks):
             raise InputError(f"{path} has a header but no rows. Check that it is the right table.")
         cells = [column.combine_chunks() for column in pa.concat_tables(block for block, _ in blocks).columns]
-        return TextColumns(str(path), _sha256(path), np.concatenate([rows for _, rows in blocks]), header.names, cells)
+        return TextColumns(
+            str(path), file_sha256(path), np.concatenate([rows for _, rows in blocks]), header.names, cells
+        )
 
 
 @contextmanager
@@ -150,11 +153,6 @@ def _reading(source: object, layout: TableFormat) -> Iterator[Path]:
         yield Path(source)
     except OSError as error:
         raise InputError(f"{source} cannot be read: {error.strerror}. Check the path and its permissions.") from error
-
-
-def _sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _read_file(path: Path, layout: TableFormat, dtype: DTypeLike, only: Collection[str] | None) -> Table:
@@ -170,7 +168,7 @@ def _read_file(path: Path, layout: TableFormat, dtype: DTypeLike, only: Collecti
     cells = _Cells(source, names, columns, layout, dtype, header.separator)
     for block, numbers in read_rows(body, header, max([0, *required, *columns.cells]) + 1, source):
         cells.add([column.combine_chunks() for column in block.columns], numbers)
-    table = cells.finish(_sha256(path))
+    table = cells.finish(file_sha256(path))
     if header.declared_rows not in (None, len(table.rows)):
         raise InputError(
             f"{source} has {len(table.rows):,} rows of values, and its row 2 states {header.declared_rows:,}. "
