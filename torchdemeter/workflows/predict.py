@@ -8,7 +8,7 @@ import pandas as pd
 import torch
 
 from torchdemeter.errors import InputError
-from torchdemeter.io.records import Record
+from torchdemeter.io.records import Record, some
 from torchdemeter.io.tables import Source
 from torchdemeter.library.building import build_library
 from torchdemeter.library.pools import members, pool_windows, unfit_reagent
@@ -41,6 +41,8 @@ class Predictor:
             screened &= (np.arange(len(screened)) == self.run.batch_index(batch))[:, None]
         wanted = np.flatnonzero(screened.any(0)) if lines is None else self.run.line_indices(lines)
         rows, order = np.unique(wanted, return_inverse=True)
+        if self.anywhere:
+            self._require_known_terms(screened[:, rows].any(1), sd=sd)
         found = np.empty((1 + sd, len(rows), len(self.labels)), np.float32)
         step = max(1, _VALUES_AT_ONCE // max(len(self.labels), len(self.library.hairpins)))
         for part in (slice(start, start + step) for start in range(0, len(rows), step)):
@@ -50,12 +52,22 @@ class Predictor:
             pd.DataFrame(matrix if lines is None else matrix[order], index, columns, copy=False) for matrix in found
         ]
 
+    def _require_known_terms(self, batches: np.ndarray, *, sd: bool) -> None:
+        """A subclass's methods serve only a batch's own hairpins. `batches` flags those to predict."""
+        own = [method for method in ("forward", "noise")[: 1 + sd] if self.module.overrides(method)]
+        for batch in np.flatnonzero(batches) if own else ():
+            if len(outside := self.labels[(self.places < 0) | np.isnan(self.offsets[batch, self.places])]):
+                raise InputError(
+                    f"The batch {self.run.array('batches/id')[batch]} lacks the hairpins {some(outside)}, so the "
+                    f"{own[0]} of {type(self.module).__name__} cannot predict them. Leave them out of `hairpins`."
+                )
+
     def _over_batches(self, rows: np.ndarray, screened: np.ndarray, *, sd: bool) -> list[np.ndarray]:
         knockdown = self._knockdown(rows) if sd or self.anywhere else None
         batches = (
-            (some, self._in_batch(rows[some], batch, None if knockdown is None else knockdown[some]))
-            for batch, some in enumerate(screened)
-            if some.any()
+            (own, self._in_batch(rows[own], batch, None if knockdown is None else knockdown[own]))
+            for batch, own in enumerate(screened)
+            if own.any()
         )
         return over_batches(batches, (len(rows), len(self.labels)), sd=sd)
 
@@ -69,8 +81,9 @@ class Predictor:
             return Moments(np.where(columns < 0, np.nan, mean[:, columns]), np.zeros(()))
         offset, noise = (self.run.array(f"screens/{name}")[batch, rows, None] for name in ("offset", "noise_variance"))
         scale = self.scales[batch, rows, None]
+        unfitted = np.append(self.module.offset_variance.cpu().numpy(), 0)[self.places]  # as `noise` has it
         elsewhere = fold_change(
-            Moments(knockdown.mean, np.zeros(())),  # its variance is added below, for the batch's own hairpins too
+            Moments(knockdown.mean, unfitted),  # its own variance is added below, for the batch's hairpins too
             screen_scale=scale,
             screen_offset=Moments(offset, noise),
             hairpin_offset=self._unseen_offsets[batch],
@@ -82,16 +95,19 @@ class Predictor:
     def _knockdown(self, rows: np.ndarray) -> Moments:
         genes, seeds = (self._effects(kind, rows) for kind in ("gene", "seed"))
         signal = self.run.array("lines/screen_signal")[rows]
-        found = self._screened.knockdown(genes, seeds, signal).at(self.places, Moments(np.zeros(()), np.zeros(())))
+        found = self._screened.knockdown(genes, seeds, signal)
+        if self.module.sizes["further"]:
+            found += self._effects("further", rows).totals().summed(self.module.further.incidence)
+        found = found.at(self.places, Moments(np.zeros(()), np.zeros(())))
         if self.unscreened is not None:
             new = self.unscreened.knockdown(genes, seeds, signal)
             found = new.at(pd.Index(self.unscreened.library.hairpins).get_indexer(self.labels), found)
         return found
 
     def _effects(self, kind: str, rows: np.ndarray) -> Effects:
-        run, names = self.run, self.run.array("lines/id")[rows]
-        mean, sd = (run.unscaled(f"{kind}_effect{part}", names).to_numpy() for part in ("", "_sd"))
-        shared = Moments(run.array(f"{kind}s/mean_effect"), run.array(f"{kind}s/mean_effect_sd") ** 2)
+        run, group, names = self.run, kind if kind == "further" else f"{kind}s", (f"{kind}_effect", f"{kind}_effect_sd")
+        mean, sd = (run.scale.for_matrix(name).invert(run.array(name, rows)) for name in names)
+        shared = Moments(run.array(f"{group}/mean_effect"), run.array(f"{group}/mean_effect_sd") ** 2)
         return Effects(Moments(mean, sd**2), shared, getattr(self.module, f"{kind}_spread").cpu().numpy())
 
     @cached_property
@@ -107,6 +123,11 @@ class Predictor:
         return HairpinTerms.of_screened(self.library, self._terms)
 
     def _describe(self, new: Library) -> HairpinTerms:
+        if self.module.sizes["further"]:
+            raise InputError(
+                f"{self.run.path} lacks the hairpins {some(new.hairpins)}, so it does not know which effects of "
+                f"{some(dict.fromkeys(self.module.further.names))} they have. Leave them out of `hairpins`."
+            )
         seeds, spread = self.run.labels("seeds").get_indexer(new.seeds), self.module.gene_spread.cpu().numpy()
         return self._screened.of_unscreened(new, seeds, self._terms, spread)
 

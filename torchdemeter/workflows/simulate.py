@@ -19,6 +19,7 @@ from torchdemeter.library.joining import member_pairs
 from torchdemeter.library.reagents import Library
 from torchdemeter.models.demeter.simulation.draws import Truth, draw_batch, without_gene_effects
 from torchdemeter.models.demeter.simulation.shapes import GENE_KINDS, SHAPES, invent_truth
+from torchdemeter.results.further_effects import read_further
 from torchdemeter.results.reader import Results
 from torchdemeter.workflows.options import command
 
@@ -118,6 +119,7 @@ def _truth(
     source: str | PathLike[str] | Results, lines: int | None, genes: int | None, rng: np.random.Generator
 ) -> tuple[Truth, np.ndarray]:
     if isinstance(source, Results):
+        _require_equation(source)
         kept = _sample(source, "lines", lines, rng), _sample(source, "genes", genes, rng)
         return _fitted_truth(source, *kept), np.full(len(kept[1]), "fitted", dtype=object)
     if isinstance(source, str) and source in SHAPES:
@@ -129,6 +131,15 @@ def _truth(
         raise InputError(f"{source} is neither a run nor a shape. Give a run's folder, or one of {', '.join(SHAPES)}.")
     with Results(source) as run:
         return _truth(run, lines, genes, rng)
+
+
+def _require_equation(run: Results) -> None:
+    about = run.record.get("model", {})
+    if own := [method for method in about.get("overrides", ()) if method in ("forward", "noise")]:
+        raise InputError(
+            f"{run.path} was fitted with the subclass {about['class']}, whose own {own[0]} simulate cannot follow. "
+            "Draw from Program(run.model) with pyro.infer.Predictive."
+        )
 
 
 def _fitted_truth(run: Results, lines: np.ndarray, genes: np.ndarray) -> Truth:
@@ -147,6 +158,10 @@ def _fitted_truth(run: Results, lines: np.ndarray, genes: np.ndarray) -> Truth:
         values = run.unscaled(f"{kind}_effect", names).to_numpy()
         return np.where(np.isnan(values), run.array(f"{kind}s/mean_effect"), values)
 
+    further = None
+    if stored := read_further(run):
+        values = run.array("further_effect", lines)
+        further = stored.incidence[hairpins], np.where(np.isnan(values), run.array("further/mean_effect"), values)
     by_hairpin = run.hairpins.iloc[hairpins]
     return Truth(
         library=Library(
@@ -174,6 +189,7 @@ def _fitted_truth(run: Results, lines: np.ndarray, genes: np.ndarray) -> Truth:
         hairpin_offset=run.array("hairpin_offsets/mean")[:, hairpins],
         positive=run.array("genes/positive_control")[genes],
         negative=run.array("genes/negative_control")[genes],
+        further=further,
     )
 
 

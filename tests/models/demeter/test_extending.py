@@ -13,7 +13,7 @@ import torch
 
 import torchdemeter as td
 from tests.manual import run_examples
-from tests.models.demeter.small_fits import correlation, error, screens_of
+from tests.models.demeter.small_fits import correlation, error, paired, screens_of
 from tests.workflows.fit_jobs import ranks
 
 
@@ -138,6 +138,59 @@ def test_planted_further_effects_are_recovered_and_spare_the_genes(truth, screen
     pd.testing.assert_frame_equal(td.load(tmp_path).predict(), run.predict())
     with pytest.raises(td.InputError, match="no incidence 'other'"):
         run.effects("other")
+
+
+@pytest.fixture(scope="module")
+def further():
+    """A run whose second batch has half of the hairpins, with its targets, every value, and what was planted."""
+    made, rng = td.simulate("focused", genes=60, lines=12, seed=7, missing=0), np.random.default_rng(0)
+    values = made.fold_changes["lfc_1"]
+    group, weight = rng.integers(10, size=len(values)), rng.choice([-1, 0.5, 1], len(values))
+    planted = pd.DataFrame(rng.normal(0, 2, (10, 12))[group] * weight[:, None], values.index, values.columns)
+    values = values + planted
+    batches = {"whole": values.iloc[:, :6], "half": values.iloc[::2, 6:]}
+    screens = td.read_screens(batches, targets=made.targets)
+    pairs = pd.DataFrame({"hairpin": values.index, "effect": group, "weight": weight})
+    run = td.fit(screens, model=td.Demeter2.from_screens(screens, effects={"utr": pairs}))
+    return run, made.targets, values, planted
+
+
+def slope(values, planted):
+    """How much of what was planted is in the values."""
+    return np.polyfit(*paired(planted, values), 1)[0]
+
+
+@pytest.mark.parametrize("options", [{}, {"lines": 5, "genes": 40}])
+def test_a_simulation_of_a_run_has_its_further_effects(further, options):
+    run, _, _, planted = further
+    for drawn in td.simulate(run, **options).fold_changes.values():
+        kept = drawn.columns[run.gene_effect.loc[drawn.columns].notna().any(axis=1)]  # a failed line has no effects
+        assert slope(drawn[kept], planted) == pytest.approx(1, abs=0.15)
+
+
+def test_a_hairpin_has_its_further_effects_in_a_batch_that_lacks_it(further):
+    run, targets, values, planted = further
+    mean, sd = (part.T for part in run.predict(batch="half", hairpins=targets, return_sd=True))
+    unseen, mean, sd = paired(values.iloc[1::2, 6:], mean, sd)
+    assert np.polyfit(planted.iloc[1::2, 6:].to_numpy().ravel(), mean, 1)[0] == pytest.approx(1, abs=0.15)
+    assert 0.9 < (abs(unseen - mean) < 1.96 * sd).mean() < 0.99
+
+
+def test_a_new_hairpins_further_effects_are_not_guessed(further):
+    run, targets, *_ = further
+    with pytest.raises(td.InputError, match=r"lacks the hairpins 'ACGACG.*which effects of 'utr'"):
+        run.predict(hairpins=targets.head(1).assign(**{"Barcode Sequence": "ACG" * 7}))
+
+
+def test_a_subclasss_forward_is_never_left_out(truth, screens):
+    planted, model = with_covariate(screens, "values")
+    run, known = td.fit(planted, model=model), truth.targets.head(5)
+    found = run.predict(hairpins=known)
+    pd.testing.assert_frame_equal(found, run.predict()[found.columns])
+    with pytest.raises(td.InputError, match=r"lacks the hairpins 'ACGACG.*forward of Covariate"):
+        run.predict(hairpins=known.assign(**{"Barcode Sequence": "ACG" * 7}))
+    with pytest.raises(td.InputError, match="subclass Covariate, whose own forward"):
+        td.simulate(run)
 
 
 @pytest.mark.parametrize(

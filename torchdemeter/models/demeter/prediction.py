@@ -56,7 +56,7 @@ class Moments:
 
 @dataclass(frozen=True, eq=False)
 class Effects:
-    """The posterior of all genes' or all seeds' effects in some lines."""
+    """The posterior of all genes', all seeds' or all further effects in some lines."""
 
     in_lines: Moments  # [lines, effects]; NaN where a line has too few values
     shared: Moments  # [effects]: the part that all lines share
@@ -67,6 +67,10 @@ class Effects:
         own, blank = self.in_lines, np.isnan(self.in_lines.mean)
         variance = np.maximum(own.variance - self.shared.variance, 0)
         return Moments(np.where(blank, 0, own.mean - self.shared.mean), np.where(blank, self.spread**2, variance))
+
+    def totals(self) -> Moments:
+        """[lines, effects]: with the shared part taken as known, since a screened hairpin's average is measured."""
+        return self.deviations() + Moments(self.shared.mean, 0 * self.shared.variance)
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,8 +119,7 @@ class HairpinTerms:
 
     def knockdown(self, genes: Effects, seeds: Effects, signal: np.ndarray) -> Moments:
         """[lines, hairpins]: before a screen's scale and offsets. `signal` is [lines]."""
-        library, deviations = self.library, genes.deviations()
-        effects = deviations + Moments(genes.shared.mean, 0 * genes.shared.variance)
+        library, effects = self.library, genes.totals()
         any_gene = Moments(effects.mean.mean(1)[:, None], (effects.mean.var(1) + effects.variance.mean(1))[:, None])
         on_target = effects.at(self.gene_places, any_gene).summed(library.gene_incidence)
         # A screened hairpin's average is measured, however uncertain its split into genes and the rest.

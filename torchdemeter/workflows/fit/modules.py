@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 import torch
-from scipy import sparse
 
 from torchdemeter.assays.screens.batches import Screens
 from torchdemeter.errors import InputError
 from torchdemeter.io.records import some
-from torchdemeter.library.further_effects import OWN_AXES, FurtherEffects
+from torchdemeter.library.further_effects import OWN_AXES
 from torchdemeter.models.demeter.inference.ranks import Ranks
 from torchdemeter.models.demeter.module import Demeter2, sparse_tensor
 from torchdemeter.models.demeter.presets import Precisions, model_preset
+from torchdemeter.results.further_effects import read_further
 from torchdemeter.results.reader import Results
 
 # Where the results keep each term of the module.
@@ -134,14 +134,8 @@ def _built(results: Results, kind: type[Demeter2]) -> Demeter2:
     if not (isinstance(kind, type) and issubclass(kind, Demeter2)):
         raise InputError(f"model: {kind!r} is not Demeter2 or a subclass of it.")
     members = (np.flatnonzero(~np.isnan(offsets)) for offsets in results.array("hairpin_offsets/mean"))
-    library, further = results.library, None
-    if results.has("further/id"):
-        labels, entries = results.array("further/id"), results.array("library/further")
-        weights, shape = results.array("library/further_weights"), (len(library.hairpins), len(labels))
-        incidence = sparse.csr_array((weights, tuple(entries.T)), shape=shape)
-        further = FurtherEffects(results.array("further/name"), labels, incidence)
     batches = dict(zip(results.array("batches/id"), members, strict=True))
-    return kind.from_library(library, results.array("lines/id"), batches, further)
+    return kind.from_library(results.library, results.array("lines/id"), batches, read_further(results))
 
 
 def _read_effects(module: Demeter2, results: Results) -> None:
