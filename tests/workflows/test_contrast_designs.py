@@ -136,6 +136,46 @@ def test_pools_in_one_table_give_the_hits_of_the_whole(named):
     np.testing.assert_allclose(result.reagents.fold_change, whole.reagents.fold_change, atol=0.35)
 
 
+def screened_apart(table, pools, hopping):
+    """Its controls have the whole library. Each of two pools has its own final samples, and r1480 on are in both."""
+    rng, ends = np.random.default_rng(0), table[SAMPLES["case"]]
+    own = {name: (table.index // 5 % pools == i) | (table.index >= 1480) for i, name in enumerate("AB")}
+    split = [
+        (depth * ends).where(own[name][:, None].repeat(3, 1), rng.poisson(hopping * depth * ends)).add_suffix(name)
+        for name, depth in (("A", 1), ("B", 3))
+    ]
+    return pd.concat([table.drop(columns=SAMPLES["case"]), *split], axis=1), own["A"] | own["B"]
+
+
+@pytest.mark.parametrize(
+    ("named", "plasmids", "pools", "hopping"),
+    [("options", 1, 2, 0), ("batch", 1, 2, 0.003), ("formula", 3, 2, 0.003), ("options", 3, 3, 0.003)],
+)
+def test_pools_against_a_plasmid_of_the_whole_library_give_the_true_effects(named, plasmids, pools, hopping):
+    table, truth = screen(300, hits=0.1)
+    pooled, screened = screened_apart(table, pools, hopping)
+    starts, ends = SAMPLES["control"][:plasmids], list(pooled.filter(regex="^t"))
+    sheet = pd.DataFrame({"sample": starts + ends, "condition": ["plasmid"] * plasmids + ["end"] * 6})
+    options = {
+        "options": {"case": ends, "control": starts},
+        "batch": {"samples": sheet.assign(batch=[""] * plasmids + list("AAABBB"))},
+        "formula": {"samples": sheet, "design": "~ condition", "test": "condition"},
+    }
+    result = td.contrast(pooled, **options[named])
+    error = result.reagents.fold_change - table.gene.map(truth)
+    assert abs(error.median()) < 0.1
+    assert error.std() < 0.5
+    assert error[screened].count() > 0.98 * screened.sum()
+    assert error[~screened].count() <= 0.01 * (~screened).sum()
+    assert len(set(hits(result).index) ^ set(table.gene[screened & (table.index < 150)])) <= 3
+    [design] = result.record["contrasts"].values()
+    assert (design["control"], [set(pool) for pool in design["pools"]]) == (
+        starts,
+        [{*starts, *ends[:3]}, {*starts, *ends[3:]}],
+    )
+    assert sorted(result.samples["sample"]) == sorted(starts + ends)
+
+
 def test_a_bottleneck_is_not_taken_for_pools():
     table, _ = screen(200)
     table[SAMPLES["case"]] *= np.random.default_rng(0).random((1000, 3)) < 0.1

@@ -32,4 +32,6 @@ def reagent_table(
 
 
 def sample_table(design: ContrastDesign, offsets: np.ndarray, weights: np.ndarray) -> pd.DataFrame:
-    return pd.DataFrame({"sample": design.samples, "role": design.roles, "offset": offsets, "weight": weights})
+    """A reference that serves several pools has its mean over them."""
+    table = pd.DataFrame({"sample": design.samples, "role": design.roles, "offset": offsets, "weight": weights})
+    return table.groupby(["sample", "role"], as_index=False, sort=False).mean()

@@ -116,14 +116,14 @@ def contrast(
 
     parts, described = [], {}
     for each in designs:
-        prepared = prepare(counts, each, labels.negative, paper=paper, normalise=normalise, min_count=min_count)
+        prepared = prepare(counts, each, labels, paper=paper, normalise=normalise, min_count=min_count)
         if paper:
             fit = fit_paper(prepared, labels)
         else:
             own_kind = _checked_kind(counts, prepared, labels, kind, sequences is not None, record)
             fit = fit_default(prepared, labels, counts.sequences, own_kind, zero)
         reagents = reagent_table(counts.reagents, labels, prepared.reason, fit.reagents)
-        by_sample = sample_table(each, prepared.offsets, prepared.changes.sample_weights)
+        by_sample = sample_table(prepared.design, prepared.offsets, prepared.changes.sample_weights)
         made = gene_table(labels, prepared.reason, fit.genes), reagents, by_sample
         parts.append([part.assign(contrast=each.name) for part in made])
         described[each.name] = prepared.design.record() | {"degrees_of_freedom": prepared.changes.degrees} | fit.checks

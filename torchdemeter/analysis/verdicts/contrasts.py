@@ -64,6 +64,9 @@ def _of_design(design: dict[str, Any]) -> list[Finding]:
         found.append(Finding("fact", "batches", "Samples are compared within their own batch."))
     if "pools" in design:
         found.append(Finding("fact", "pools", f"The library was screened in {len(design['pools'])} pools."))
+    if "averaged" in design:
+        text = "Replicates differ as after a bottleneck, so their counts are averaged, and not their logs."
+        found.append(Finding("fact", "bottleneck", text))
     if columns := design.get("not_in_formula"):
         text = f"Samples that differ in {some_of(columns)} are taken for replicates."
         found.append(Finding("caution", "formula", text, advice="Add that to --design."))

@@ -34,6 +34,11 @@ class ContrastDesign:
             return None
         return replace(self, matrix=matrix, tested=tested, blocks=blocks)
 
+    def of_rows(self, rows: np.ndarray) -> "ContrastDesign":
+        """With the samples at `rows`, which may repeat."""
+        parts = {name: getattr(self, name)[rows] for name in ("roles", "matrix", "groups", "blocks")}
+        return replace(self, samples=tuple(self.samples[row] for row in rows), **parts)
+
     def noting(self, **about: Any) -> "ContrastDesign":
         return replace(self, about=self.about | about)
 
@@ -44,7 +49,7 @@ class ContrastDesign:
 
     def record(self) -> dict[str, Any]:
         names = np.array(self.samples, object)
-        return {role: names[self.roles == role].tolist() for role in ROLES} | self.about
+        return {role: list(dict.fromkeys(names[self.roles == role])) for role in ROLES} | self.about
 
 
 def coded(labels: Iterable[Hashable]) -> np.ndarray:

@@ -5,22 +5,24 @@ from dataclasses import dataclass
 import numpy as np
 
 from torchdemeter.assays.counts.designs import ContrastDesign
+from torchdemeter.assays.counts.sublibraries import find_pools, fullest_samples
 from torchdemeter.assays.counts.table import Counts
 from torchdemeter.errors import InputError
+from torchdemeter.library.reagent_labels import ReagentLabels
+from torchdemeter.models.screenbeam.bottlenecks import changes_of_mean_counts
 from torchdemeter.models.screenbeam.noise import ReagentChanges, group_means, reagent_changes
 from torchdemeter.models.screenbeam.normalisation import PSEUDOCOUNT, normalised
-from torchdemeter.models.screenbeam.sublibraries import find_pools, pool_shares
 from torchdemeter.results.contrasts import LOW_COUNT, MISSING
 from torchdemeter.stats.spread import column_medians
 
 
 @dataclass(frozen=True, eq=False)
 class Prepared:
-    design: ContrastDesign  # with a baseline for each pool
+    design: ContrastDesign  # with a baseline for each pool, and in each a copy of any reference that they share
     reason: np.ndarray  # [reagents]: why each is left out, or ""
     logs: np.ndarray  # [reagents, samples], in log2; NaN where a value is missing or not used
     changes: ReagentChanges  # [reagents]
-    pool: np.ndarray  # [reagents]: the pool in which each is most abundant
+    pool: np.ndarray  # [reagents]: the first pool that has each
     offsets: np.ndarray  # [samples]: the median log2 amount that normalising took from each
 
     @property
@@ -29,7 +31,7 @@ class Prepared:
 
 
 def prepare(
-    table: Counts, design: ContrastDesign, negative: np.ndarray, *, paper: bool, normalise: str, min_count: float
+    table: Counts, design: ContrastDesign, labels: ReagentLabels, *, paper: bool, normalise: str, min_count: float
 ) -> Prepared:
     """Normalise the design's own samples, so that no other column of the table changes its result.
 
@@ -45,7 +47,7 @@ def prepare(
         samples = np.flatnonzero(design.blocks == block)
         rows = np.flatnonzero(np.isfinite(raw[:, samples]).any(1) | paper)
         before = raw[np.ix_(rows, samples)]
-        after = normalised(before, negative[rows], counted=counted, paper=paper, normalise=normalise)
+        after = normalised(before, labels.negative[rows], counted=counted, paper=paper, normalise=normalise)
         offsets[samples] = _taken(before, after, counted, paper)
         if counted:
             few = _reads(after, design.roles[samples], design.groups[samples], paper) < min_count
@@ -58,22 +60,25 @@ def prepare(
             f"{table.source}: no reagent has {f'{min_count:g} reads and ' if counted else ''}a value on both sides of "
             f"{design.name}. Check the samples{', or lower --min-count' if counted else ''}."
         )
+    tested = labels.targets[labels.tested[labels.targets[:, 1]]]
+    if counted and not paper and (of_counts := changes_of_mean_counts(logs, design, changes, tested)):
+        design, changes = design.noting(averaged="counts"), of_counts
     return Prepared(design, reason, logs, changes, pool, offsets)
 
 
 def _in_pools(design: ContrastDesign, raw: np.ndarray, counted: bool) -> tuple[ContrastDesign, np.ndarray, np.ndarray]:
     """If the samples are of several pools that each show the effect, blank every reagent outside its own."""
-    amounts = raw if counted else np.isfinite(raw)
-    pools = find_pools(amounts)
-    sides = [set(design.roles[pools == pool]) for pool in range(pools.max() + 1)]
-    if len(sides) == 1 or not all({"case", "control"} <= roles for roles in sides):
-        return design, raw, np.zeros(len(raw), int)
-    if (blocked := design.blocked_by(pools)) is None:
-        return design, raw, np.zeros(len(raw), int)
-    shares, names = pool_shares(amounts, pools), np.array(design.samples, object)
-    blocked = blocked.noting(pools=[names[pools == pool].tolist() for pool in range(len(sides))])
-    own = (shares > 0) | ~shares.any(1, keepdims=True)
-    return blocked, np.where(own[:, pools], raw, np.nan), shares.argmax(1)
+    amounts = list(raw.T if counted else np.isfinite(raw.T))
+    pools, whole = find_pools(amounts, fullest_samples(amounts)), (design, raw, np.zeros(len(raw), int))
+    if pools is None or not all({"case", "control"} <= set(design.roles[flags]) for flags in pools.samples):
+        return whole
+    samples, pool = np.nonzero(pools.samples.T)
+    if (blocked := design.of_rows(samples).blocked_by(pool)) is None:
+        return whole
+    names = np.array(design.samples, object)
+    blocked = blocked.noting(pools=[names[flags].tolist() for flags in pools.samples])
+    own = pools.reagents | (counted & ~(raw > 0).any(1))  # one with no read at all has too few, and is not missing
+    return blocked, np.where(own[pool].T, raw[:, samples], np.nan), own.argmax(0)
 
 
 def _reads(logs: np.ndarray, roles: np.ndarray, groups: np.ndarray, paper: bool) -> np.ndarray:
