@@ -5,7 +5,7 @@ import torch
 from torch.distributions import Normal, StudentT
 
 from torchdemeter.stats.distributions import HeavyTailedNormal, gaussian_near
-from torchdemeter.stats.sparse import LongBags
+from torchdemeter.stats.sparse import run_sums
 
 
 def test_the_heavy_tailed_normal_is_a_density_and_its_draws_follow_it():
@@ -28,9 +28,9 @@ def test_each_closed_form_is_what_autograd_gives(family, variance):
     torch.testing.assert_close(gaussian_near(*arguments), gaussian_near.dispatch(object)(*arguments))
 
 
-def test_long_bags_are_summed_whole():
+def test_long_runs_are_summed_whole():
     generator = torch.Generator().manual_seed(0)
     values, indices = torch.randn(50, generator=generator), torch.randint(50, (3000,), generator=generator)
     starts = torch.tensor([0, 0, 3, 256, 256, 2900, 3000])
     expected = torch.stack([values[bag].sum() for bag in indices.split(starts.diff().tolist())])
-    torch.testing.assert_close(LongBags(indices, starts).sums(values), expected, atol=1e-4, rtol=1e-4)
+    torch.testing.assert_close(run_sums(values[indices], starts), expected, atol=1e-4, rtol=1e-4)

@@ -110,8 +110,7 @@ class Output:
                     yield work / "new"
                     names = _files_in(work / "new")
                     for name in names:
-                        with (work / "new" / name).open("r+b") as file:
-                            os.fsync(file.fileno())
+                        flush(work / "new" / name)
                 except (OSError, InputError):
                     if claim.is_held():  # or else the job that took the claim has taken these files away
                         raise
@@ -184,6 +183,12 @@ def _missing_folders(folder: Path) -> list[Path]:
     if not chain[nearest].is_dir():
         raise InputError(f"{chain[nearest]} is a file, where a folder is needed. Choose another --out.")
     return chain[:nearest]
+
+
+def flush(path: Path) -> None:
+    """Wait until a file is on the disk."""
+    with path.open("r+b") as file:
+        os.fsync(file.fileno())
 
 
 def _remove_if_empty(folders: list[Path]) -> None:

@@ -86,7 +86,7 @@ def _annotations(screens: "Screens", controls: "Controls | None", terms: dict[st
 def _reported(block: dict[str, np.ndarray], scale: Scale) -> dict[str, np.ndarray]:
     reported = {name: scale.for_matrix(name).apply(values) for name, values in block.items()}
     if "dependency_fdr" not in reported:
-        reported["dependency_fdr"] = call_fdr(1 - block["dependency_probability"], axis=1)
+        reported["dependency_fdr"] = call_fdr(1 - block["dependency_probability"])
     return reported
 
 

@@ -13,13 +13,16 @@ def benjamini_hochberg(p_values: np.ndarray, tested: int | None = None) -> np.nd
     return np.minimum(rates, 1)
 
 
-def call_fdr(lfdr: ArrayLike, axis: int = -1) -> np.ndarray:
-    """The Bayesian FDR, or the local one where that is a half or more.
+def call_fdr(lfdr: ArrayLike) -> np.ndarray:
+    """The Bayesian FDR in each row, or the local one where that is a half or more.
 
     A list of many sure hits has room for false ones, but must not be filled with genes that more likely do nothing.
     """
-    local = np.asarray(lfdr)
-    return np.where(local < 0.5, bayesian_fdr(local, axis), local)
+    rates = np.array(lfdr)
+    for row in np.atleast_2d(rates):
+        likely = row < 0.5
+        row[likely] = bayesian_fdr(row[likely])
+    return rates
 
 
 def bayesian_fdr(lfdr: ArrayLike, axis: int = -1) -> np.ndarray:

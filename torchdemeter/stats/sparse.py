@@ -7,8 +7,6 @@ import torch
 from torch import Tensor
 from torch.nn.functional import embedding_bag
 
-PIECE = 256  # entries of a long bag that are summed together
-
 
 @dataclass(frozen=True, eq=False)
 class SparseMatrix:
@@ -31,12 +29,19 @@ class SparseMatrix:
         cls, rows: Tensor, columns: Tensor, values: Tensor, shape: tuple[int, int], tags: Tensor | None = None
     ) -> "SparseMatrix":
         order = rows.argsort(stable=True)
-        rows, columns = rows[order].int(), columns[order].int()
-        by_column = columns.argsort(stable=True)
+        tags = None if tags is None else tags[order].int()
+        return cls.of_sorted(rows[order].int(), columns[order].int(), values[order], shape, tags)
+
+    @classmethod
+    def of_sorted(
+        cls, rows: Tensor, columns: Tensor, values: Tensor, shape: tuple[int, int], tags: Tensor | None = None
+    ) -> "SparseMatrix":
+        """From entries that are in row order, with indices of int32."""
+        ordered, by_column = columns.sort(stable=True)
         return cls(
-            rows, columns, values[order], starts(rows, shape[0]),
-            by_column.int(), rows[by_column], starts(columns[by_column], shape[1]),
-            rows if tags is None else tags[order].int(),
+            rows, columns, values, starts(rows, shape[0]),
+            by_column.int(), rows.index_select(0, by_column), starts(ordered, shape[1]),
+            rows if tags is None else tags,
         )  # fmt: skip
 
     def scaled(self, by_entry: Tensor) -> "SparseMatrix":
@@ -80,22 +85,8 @@ class Transpose:
         return bag_sums(dense, self.indices, self.starts, self.values)
 
 
-class LongBags:
-    """Sums of runs of very many entries. A GPU gives each bag of `embedding_bag` to one thread, so these are cut
-    into short pieces, whose sums are then added up densely."""
-
-    def __init__(self, indices: Tensor, starts: Tensor) -> None:
-        cuts = torch.arange(0, len(indices), PIECE, device=starts.device, dtype=starts.dtype)
-        self.indices, self.pieces = indices, torch.cat([starts, cuts]).unique()
-        self.firsts = torch.searchsorted(self.pieces, starts)
-
-    def sums(self, values: Tensor) -> Tensor:
-        """Add up the `values` [n] that each run of the indices names."""
-        return run_sums(bag_sums(values, self.indices, self.pieces), self.firsts)
-
-
 def run_sums(values: Tensor, starts: Tensor) -> Tensor:
-    """Add up a few long runs of `values` [n]."""
+    """Add up a few long runs of `values` [n]. A GPU would give each to one thread, as a bag of `embedding_bag`."""
     totals = torch.nn.functional.pad(values.cumsum(0, dtype=torch.float64), (1, 0))
     return totals.index_select(0, starts).diff().to(values.dtype)
 
@@ -118,8 +109,3 @@ def bag_sums(dense: Tensor, indices: Tensor, starts: Tensor, weights: Tensor | N
         indices, table.contiguous(), starts, mode="sum", per_sample_weights=weights, include_last_offset=True
     )
     return sums if dense.ndim == 2 else sums[:, 0]
-
-
-def column_sums(matrix: Tensor) -> Tensor:
-    """In float64: float32 moves in steps of 4 near 5e7."""
-    return matrix.sum(0).double()

@@ -166,7 +166,8 @@ def test_the_closed_form_gradients_are_autograds_of_pyros_elbo(preset):
             solution = visit.solution
             pull = solution.gradient - solution.deviations * solution.prior_precision(module)
             torch.testing.assert_close(-pull.T / unit, deviations[block.lines], atol=1e-3, rtol=1e-3)
-            evidence.add_means(module, block, solution, visit.residuals)
+            weights = solution.noise_weights
+            evidence.add_means(module, block, weights, [*map(torch.mul, weights, visit.residuals)])
         evidence.completed(module)
         count, scale, signal, value = evidence.by_batch.permute(2, 0, 1)
         on_target, by_seeds = module.hairpin_means()

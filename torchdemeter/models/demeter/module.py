@@ -63,6 +63,7 @@ class Incidence:
     """The incidence of the hairpins of some batches. Its columns are the effects: genes, seeds, further effects."""
 
     hairpins: Tensor
+    places: Tensor  # for each of the library's hairpins that is among those, its row
     effects: SparseMatrix
     genes: SparseMatrix  # the entries of genes alone
     seeds: SparseMatrix
@@ -353,7 +354,7 @@ class Demeter2(Terms):
         genes, seeds, further = map(matrix, parts)
         effects, off_targets = matrix(*parts), matrix(*parts[1:]) if len(further.rows) else seeds
         counts = effects.scaled_rows(self.pool_sizes[hairpins]).values.round().where(effects.tags % 3 < 2, 1.0)
-        return Incidence(hairpins, effects, genes, seeds, further, off_targets, replace(effects, values=counts))
+        return Incidence(hairpins, place, effects, genes, seeds, further, off_targets, replace(effects, values=counts))
 
     def _apply(self, fn: Callable[[Tensor], Tensor], *args: Any, **kwargs: Any) -> Self:
         self._designs = {}  # they are rebuilt on the new device

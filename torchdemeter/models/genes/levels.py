@@ -15,6 +15,7 @@ from torchdemeter.models.genes.effect_prior import EffectPrior
 from torchdemeter.models.genes.efficacy import Classes
 from torchdemeter.stats.sparse import SparseMatrix, bag_sums, segment_sums
 from torchdemeter.stats.terms import Terms
+from torchdemeter.stats.threads import for_each
 
 CHUNK_PAIRS = {"cpu": 2**12, "cuda": 2**18}
 MESSAGE_STEP = 0.6  # two genes that share reagents would each give way to the other at a whole step
@@ -98,7 +99,9 @@ class Levels(Terms):
         log_likelihood, left_out = torch.empty_like(log_prior), torch.empty_like(self.left_out)
         plain, scored = (slope.new_empty(*slope.shape, 3) for _ in range(2))
         by_component = slope.new_empty(len(slope), len(chance.weights))
-        for first, last, begin, end in self.chunks:
+
+        def sum_grid(chunk: tuple[int, int, int, int]) -> None:
+            first, last, begin, end = chunk
             part = slice(begin, end)
             root = (terms[part] @ blur).rsqrt_()  # [pairs, classes, levels]
             z = torch.addcmul(gap[part, None, None], slope[part, :, None], levels, value=-1).mul_(root)
@@ -116,6 +119,8 @@ class Levels(Terms):
             by_component[part] = bag_sums(chance.densities, cells, starts, weight.flatten())
             plain[part] = heights.mul_(weight) @ powers  # the posterior of class and level
             scored[part] = heights.mul_(root).mul_(fall.index_select(0, cells).view_as(root)) @ powers
+
+        for_each(sum_grid, self.chunks, levels.device)
         self.log_likelihood = log_likelihood[: self.sizes["genes"]]
         self.of_loose = log_likelihood[self.sizes["genes"] :, 0].double().sum()
         left_out[:, 1] = (left_out[:, 1] - left_out[:, 0] ** 2).clamp_min(0)

@@ -38,4 +38,4 @@ def word_matrix(strands: Strands, columns: Tensor, shape: tuple[int, int]) -> Sp
     reagent = torch.as_tensor(strands.reagent, device=columns.device)
     share = 1 / torch.bincount(reagent)[reagent]
     rows, values = (array.repeat_interleave(columns.shape[1]) for array in (reagent.int(), share))
-    return SparseMatrix.build(rows, columns.flatten(), values, shape)
+    return SparseMatrix.of_sorted(rows, columns.flatten().int(), values, shape)

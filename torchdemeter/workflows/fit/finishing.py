@@ -1,6 +1,7 @@
 """From a trained fit to the files of its run."""
 
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from dataclasses import asdict
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from torchdemeter import __version__
+from torchdemeter.io.outputs import flush
 from torchdemeter.io.records import Record
 from torchdemeter.models.demeter.inference.training import Training
 from torchdemeter.models.demeter.posterior.estimates import Estimates
@@ -44,7 +46,8 @@ def write_run(
             between_blocks()
             yield block
 
-    with writing as staging:
+    with writing as staging, ThreadPoolExecutor() as meanwhile:
+        started = []
         if ranks.writes:
             whole = _whole_record(training, record, terms, scale)
             whole |= {"identity": identity, "units": scale.units, "threshold_scale": asdict(true_scale)}
@@ -54,13 +57,16 @@ def write_run(
                 screens=screens, controls=controls, terms=terms, scale=scale, blocks=blocks(), record=whole,
                 of_module=module_datasets(training.model),
             )  # fmt: skip
-            write_hits(staging)
-            report(staging)
+            started += [meanwhile.submit(work, staging) for work in (report, write_hits)]
+            started.append(meanwhile.submit(flush, staging / RESULTS_NAME))
         else:
             for _ in blocks():
                 pass
         if not training.trained:
             save_checkpoint(staging / CHECKPOINT_NAME, training, identity)
+            started += [meanwhile.submit(flush, staging / CHECKPOINT_NAME)] if ranks.writes else []
+        for work in started:
+            work.result()
     ranks.heard([0], training.blocks.device)
 
 

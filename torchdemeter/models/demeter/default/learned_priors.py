@@ -20,7 +20,7 @@ from torchdemeter.models.demeter.default.learned_screens import LearnedScreens
 from torchdemeter.models.demeter.default.shape_prior import ShapePrior
 from torchdemeter.models.demeter.inference.blocks import Block
 from torchdemeter.models.demeter.inference.census import Census
-from torchdemeter.models.demeter.inference.evidence import Evidence, deviation_scores
+from torchdemeter.models.demeter.inference.evidence import Evidence, deviation_scores, noise_share
 from torchdemeter.models.demeter.inference.offsets import HairpinOffsets
 from torchdemeter.models.demeter.inference.ranks import Ranks
 from torchdemeter.models.demeter.inference.solver import Marginals, Solution, marginals
@@ -36,6 +36,7 @@ from torchdemeter.models.genes.model import GeneModel, Measurements
 from torchdemeter.models.genes.zero import Zero, ZeroChoice, settle_zero
 from torchdemeter.stats.mixtures import likelihood
 from torchdemeter.stats.terms import Terms
+from torchdemeter.stats.threads import add_to
 from torchdemeter.stats.variances import shrink_variances, spread_log_likelihood
 
 # The share of a whole step that an epoch takes. Efficacies, spreads and noise explain the same variation, so whole
@@ -120,28 +121,32 @@ class LearnedPriors(Terms):
 
     def observe_means(self, block: Block, evidence: Evidence) -> None:
         """Add a block's plain averages, to start from."""
-        module, zeros = self.module, self.by_slope.new_zeros(self.sizes["effects"], 1)
-        weights = tuple(part.mask().div_(module.noise(block.lines, part.batch).T) for part in block.parts)
-        residuals = [part.values - module(block.lines, part.batch).T for part in block.parts]
-        evidence.add_means(module, block, Solution(zeros, zeros, zeros, weights, zeros), residuals)
-        for part, weight in zip(block.parts, weights, strict=True):
-            evidence.precision[part.batch].index_add_(
-                0, part.hairpins, weight @ module.screen_scale[part.batch, block.lines] ** 2
-            )
+        module, weights, scores = self.module, [], []
+        for part in block.parts:
+            weight, scale = part.mask(), module.screen_scale[part.batch, block.lines]
+            weight /= module.noise(block.lines, part.batch).T
+            add_to(evidence.precision[part.batch], weight @ scale**2, part.hairpins)
+            weights.append(weight.div_(noise_share(module, part, weight * scale**2)))
+            scores.append((part.values - module(block.lines, part.batch).T).mul_(weight))
+        evidence.add_means(module, block, weights, scores)
 
     def observe(self, block: Block, solution: Solution, residuals: Sequence[Tensor], evidence: Evidence) -> Marginals:
         module, genes = self.module, self.module.sizes["genes"]
         seen = marginals(module, block, solution)
-        scores = [
-            (weight * residual).mul_(module.screen_scale[part.batch, block.lines])
-            for part, weight, residual in zip(block.parts, solution.noise_weights, residuals, strict=True)
-        ]
+        scores = [weight * residual for weight, residual in zip(solution.noise_weights, residuals, strict=True)]
+        # The weights count offset_variance as noise. For the means, the prior of the offsets will count it instead.
+        shares = [noise_share(module, *pair) for pair in zip(block.parts, solution.part_weights, strict=True)]
+        evidence.add_means(
+            module, block, [*map(torch.div, solution.noise_weights, shares)], [*map(torch.div, scores, shares)]
+        )
+        for part, score in zip(block.parts, scores, strict=True):
+            score *= module.screen_scale[part.batch, block.lines]
         by_hairpin = block.combine(scores)
         weight, score = deviation_scores(module, solution, seen)
-        evidence.add_means(module, block, solution, residuals)
+        evidence.add_deviations(solution)
         evidence.add_efficacies(module, block, solution, seen, by_hairpin)
         evidence.add_spreads(module, weight, score)
-        self.screens.refit_noise(module, block, solution, seen, residuals, by_hairpin, evidence)
+        self.screens.refit_noise(module, block, solution, seen, residuals, shares, by_hairpin, evidence)
         self.screens.refit_scales(module, block, solution.noise_weights)
         self.screens.refit_signal(module, block.lines, weight[:genes], score[:genes], evidence)
         return seen

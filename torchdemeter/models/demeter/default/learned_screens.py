@@ -7,12 +7,14 @@ from torch import Tensor
 
 from torchdemeter.models.demeter.inference.blocks import Block
 from torchdemeter.models.demeter.inference.census import Census
-from torchdemeter.models.demeter.inference.evidence import Evidence, noise_share, row_sums
+from torchdemeter.models.demeter.inference.evidence import Evidence
 from torchdemeter.models.demeter.inference.ranks import Ranks
 from torchdemeter.models.demeter.inference.screen_terms import SLOPE_FLOOR, line_sums, regression_sums
 from torchdemeter.models.demeter.inference.solver import Marginals, Solution
 from torchdemeter.models.demeter.module import Demeter2
+from torchdemeter.stats.narrow import one_plus, row_sums
 from torchdemeter.stats.terms import Terms
+from torchdemeter.stats.threads import add_to
 
 OFFSET_VARIANCE, SCALE_VARIANCE, SIGNAL_VARIANCE = 1.0, 0.3**2, 0.3**2  # between screens, before any are seen
 PRIOR_SCREENS = 2.0
@@ -51,7 +53,8 @@ class LearnedScreens(Terms):
         mix = torch.stack([signal, torch.ones_like(signal)])
         for part, weight in zip(block.parts, weights, strict=True):
             place = (part.batch, block.lines)
-            diluted = weight / (weight * self.shared_variance[part.hairpins, None]).add_(1)
+            diluted = one_plus(weight, self.shared_variance.index_select(0, part.hairpins)[:, None])
+            torch.div(weight, diluted, out=diluted)
             count, x, xx, y, xy = line_sums(regression_sums(module, part, diluted, self.means), mix, 0 * mix)
             offset, offset_variance, scale, scale_variance, _ = self.batch_priors[part.batch]
             count, y = count + 1 / offset_variance, y + offset / offset_variance
@@ -68,6 +71,7 @@ class LearnedScreens(Terms):
         solution: Solution,
         seen: Marginals,
         residuals: Sequence[Tensor],
+        noise_shares: Sequence[Tensor],
         score: Tensor,
         evidence: Evidence,
     ) -> None:
@@ -75,29 +79,30 @@ class LearnedScreens(Terms):
 
         A line's screens may repeat each other's noise, even exactly. So how well they agree can raise the estimate
         that comes from their average, but never lower it. `score` is weight x residual, summed over those screens.
+        It and `noise_shares` are used up.
         """
         inverse = solution.weight.clamp_min(1e-20).reciprocal_()
-        of_average = score.square().mul_(inverse)
-        for part, weight, residual in zip(block.parts, solution.noise_weights, residuals, strict=True):
-            place, rows = (part.batch, block.lines), part.hairpins
-            own_inverse, own_precision = part.narrow(inverse), part.narrow(seen.precision)
-            share = (weight * module.screen_scale[place] ** 2).mul_(own_inverse)  # of the line's screens
-            precision = share * own_precision
-            evidence.precision[part.batch].index_add_(0, rows, row_sums(precision))
+        of_average = score.square_().mul_(inverse)
+        for index, part in enumerate(block.parts):
+            place, rows, precision = (part.batch, block.lines), part.hairpins, part.narrow(seen.precision)
+            own_inverse = part.narrow(inverse)
+            share = solution.part_weights[index] * own_inverse  # of the line's screens
+            add_to(evidence.precision[part.batch], row_sums(share * precision), rows)
             # A value whose variance is mostly its hairpin's unknown offset says little of the noise.
-            telling = noise_share(module, block, part, weight).square_()
-            share, precision, weight = share.mul_(telling), precision.mul_(telling), telling.mul_(weight)
-            left = (own_precision * -self.mean_uncertainty[part.batch, rows, None]).add_(1).clamp_min_(0)
+            telling = noise_shares[index].square_()
+            counted = share.mul_(telling).sum(0)
             # A value that decides its hairpin's mean alone says nothing of the noise, whatever its residual.
-            squares = (share * part.narrow(of_average)).mul_(left)
-            unweighted = precision.mul_(left).mul_(own_inverse)
+            left = one_plus(precision, -self.mean_uncertainty[part.batch].index_select(0, rows)[:, None]).clamp_min_(0)
+            squares = share.mul_(left) * part.narrow(of_average)
+            unweighted = share.mul_(precision).mul_(own_inverse)
             degrees = left.mul_(unweighted)
-            entries = [row_sums(squares) * module.hairpin_noise[rows], row_sums(degrees)]
-            evidence.noise.index_add_(0, rows, torch.stack(entries, dim=1))
+            entries = [row_sums(squares) * module.hairpin_noise.index_select(0, rows), row_sums(degrees)]
+            add_to(evidence.noise.T, entries, rows)
             sums = [(squares.sum(0), degrees.sum(0))]
             self.noise_degrees[place] = sums[0][1]
             if len(block.parts) > 1:
-                sums.append((residual.square().mul_(weight).sum(0), part.mask().sub_(share).add_(unweighted).sum(0)))
+                own = telling.mul_(solution.noise_weights[index]).mul_(residuals[index]).mul_(residuals[index])
+                sums.append((own.sum(0), part.count - counted + unweighted.sum(0)))
             current, prior = module.noise_variance[place], PRIOR_DEGREES * self.batch_priors[part.batch, 4]
             estimate = torch.stack([(current * total + prior) / (count + PRIOR_DEGREES) for total, count in sums])
             module.noise_variance[place] = estimate.amax(0).clamp_min(LEAST_NOISE) ** STEP * current ** (1 - STEP)
@@ -124,7 +129,7 @@ class LearnedScreens(Terms):
         contrast = 1 - 1 / new
         information = weight @ (trust * contrast**2)
         own = score.square() @ (trust * variance / new**3)
-        evidence.signal_slope += torch.stack([information, (information - own) * mean + score @ (trust * contrast)], 1)
+        add_to(evidence.signal_slope.T, [information, (information - own) * mean + score @ (trust * contrast)])
 
     def pool(self, module: Demeter2, census: Census, ranks: Ranks, earlier_lines: Tensor | None) -> None:
         """Gather the screens' terms from all ranks, and learn how much they vary.

@@ -64,8 +64,8 @@ class ShapePrior(Terms):
 
     def table(self, bulk: Tensor, spreads: Tensor | None = None) -> Tensor:
         """[levels, shapes], with the shapes ordered by kind of outlier and then by spread."""
-        joint = bulk[:, None] * (self.spreads_by_level() if spreads is None else spreads) + 1e-20  # not subnormal
-        return ((self.shifts @ joint) * self.outlier_weights[:, None]).flatten(1)
+        by_kind = self._by_kind(bulk, self.spreads_by_level() if spreads is None else spreads)
+        return (by_kind * self.outlier_weights[:, None]).flatten(1)
 
     def posterior(self, bulk: Tensor, by_level: Tensor, by_shape: Tensor) -> tuple[Tensor, Tensor]:
         """Turn the likelihoods [genes, levels] and [genes, shapes] into posterior probabilities."""
@@ -74,23 +74,31 @@ class ShapePrior(Terms):
 
     def learn(self, bulk: Tensor, by_level: Tensor, by_shape: Tensor, iterations: int) -> None:
         """Raise the marginal likelihood of all genes, by expectation-maximisation."""
-        for iteration in range(iterations):
-            if iteration == iterations // 2:
-                self._learn_rise(bulk, by_level, by_shape)
-            total = ((by_shape @ self.table(bulk).T) * by_level).sum(1, keepdim=True).clamp_min(1e-30)
-            gain = ((by_level / total).T @ by_shape).view(len(self.levels), len(self.share), -1)
-            gain = (self.shifts.permute(1, 2, 0) @ gain.transpose(0, 1)) * bulk[:, None]
-            gains = (
-                self._by_base().flatten(1) @ torch.tensordot(self.outlier_weights, gain, 1).flatten(),
-                gain.flatten(1) @ self.spreads_by_level().flatten(),
-            )
-            for weight, ratio, start in zip((self.base_weights, self.outlier_weights), gains, self.starts, strict=True):
+        self._learn_weights(bulk, by_level, by_shape, iterations // 2)
+        self._learn_rise(bulk, by_level, by_shape)
+        self._learn_weights(bulk, by_level, by_shape, iterations // 2)
+
+    def _learn_weights(self, bulk: Tensor, by_level: Tensor, by_shape: Tensor, iterations: int) -> None:
+        by_shape, kinds = by_shape.T.contiguous(), len(self.share)
+        joints = (
+            (self._by_kind(bulk, spreads).flatten(1).T @ by_level.T).mul_(by_shape) for spreads in self._by_base()
+        )
+        by_pair = torch.cat([joint.view(kinds, -1, len(by_level)).sum(1) for joint in joints])  # of a base and a kind
+        weights = self.base_weights, self.outlier_weights
+        for _ in range(iterations):
+            total = (torch.outer(*weights).flatten() @ by_pair).clamp_min_(1e-30)
+            gain = (by_pair @ total.reciprocal_()).view(-1, kinds)
+            for weight, ratio, start in zip(weights, (gain @ weights[1], weights[0] @ gain), self.starts, strict=True):
                 weight.copy_(reweighted(weight, ratio, PRIOR_GENES * start))
 
     def _learn_rise(self, bulk: Tensor, by_level: Tensor, by_shape: Tensor) -> None:
         tables = (self.table(bulk, torch.tensordot(self.base_weights, basis, 1)) for basis in self.rule_basis)
         logs = torch.stack([((by_shape @ table.T) * by_level).sum(1).add(1e-36).log() for table in tables])
         self.rise_weights = normalised(likelihood((logs - logs[0]).sum(1) + self.rise_start))
+
+    def _by_kind(self, bulk: Tensor, spreads: Tensor) -> Tensor:
+        """[levels, kinds, spreads]: the prior of a level and a spread, given each kind of outlier."""
+        return self.shifts @ (bulk[:, None] * spreads + 1e-20)  # not subnormal
 
     def _by_base(self) -> Tensor:
         return torch.tensordot(self.rise_weights, self.rule_basis, 1)

@@ -1,8 +1,9 @@
 """Screens as the solver reads them: a few cell lines at a time, with the lines on the inner axis."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -29,10 +30,14 @@ class Part:
     values: Tensor  # [hairpins, lines]; 0 where missing
     observed: Tensor  # [hairpins, lines]; bool
 
-    def mask(self, value: float = 1.0) -> Tensor:
-        """`value` where there is a fold change, and 0 elsewhere."""
-        mask = self.observed.view(torch.uint8).to(self.values.dtype)
-        return mask if value == 1 else mask.mul_(value)
+    def mask(self) -> Tensor:
+        """1 where there is a fold change, and 0 elsewhere."""
+        return self.observed.view(torch.uint8).to(self.values.dtype)
+
+    @cached_property
+    def count(self) -> Tensor:
+        """[lines]: the number of fold changes."""
+        return self.mask().sum(0)
 
     def narrow(self, by_row: Tensor) -> Tensor:
         """Take this part's hairpins from an array over the block's."""
@@ -61,9 +66,21 @@ class Block:
             total = total.add_(array) if part.rows is None else total.index_add_(0, part.rows, array)
         return total
 
+    def values_held(self) -> Tensor:
+        """[hairpins, lines]: the number of fold changes."""
+        return self.combine([part.mask() for part in self.parts])
+
+    @cached_property
+    def hairpins_measured(self) -> Tensor:
+        """[lines]"""
+        return self.values_held().sign_().sum(0)
+
     def blanks(self) -> Tensor:
         """[effects, lines]: true where a line has fewer than two values for a gene or seed."""
-        return self.design.counts.transposed() @ self.combine([part.mask() for part in self.parts]) < 2
+        return self.design.counts.transposed() @ self.values_held() < 2
+
+
+EachBlock = Callable[[Callable[[Block], object]], None]  # does some work on blocks, as `stats.threads.for_each` does
 
 
 class Blocks:
@@ -133,12 +150,10 @@ class Blocks:
                 given[:, self.columns[index]] = some_columns
             by_line = torch.from_numpy(given).to(self.device)
             values, observed = self._space(by_line.T.shape, keep)
-            values.copy_(by_line.T)
-            rows = None if hairpins is design.hairpins else torch.searchsorted(design.hairpins, hairpins)
+            torch.mul(by_line.T, 1 / self.unit, out=values)
+            rows = None if hairpins is design.hairpins else design.places.index_select(0, hairpins)
             torch.eq(values, values, out=observed)
-            parts.append(
-                Part(self.batches[index], hairpins, rows, values.nan_to_num_(0.0).mul_(1 / self.unit), observed)
-            )
+            parts.append(Part(self.batches[index], hairpins, rows, values.nan_to_num_(0.0), observed))
         block = Block(torch.as_tensor(self.lines[lines], device=self.device), design, tuple(parts), self.unit)
         if keep:
             self._cache[lines.tobytes()] = block

@@ -1,15 +1,14 @@
 """Counts and plain averages of the data, taken once before training."""
 
-from collections.abc import Callable, Iterable
-
 import torch
 from torch import Tensor
 
-from torchdemeter.models.demeter.inference.blocks import Block
-from torchdemeter.models.demeter.inference.evidence import row_sums
+from torchdemeter.models.demeter.inference.blocks import Block, EachBlock
 from torchdemeter.models.demeter.inference.ranks import Ranks
 from torchdemeter.models.demeter.module import Demeter2
+from torchdemeter.stats.narrow import row_sums
 from torchdemeter.stats.terms import Terms
+from torchdemeter.stats.threads import add_to
 
 COMMON_HAIRPINS = 100  # in every batch, for the batches to be scaled against each other
 
@@ -35,27 +34,31 @@ class Census(Terms):
         """[batches, lines]: 1 where the line is in the batch."""
         return self.screen_values.sign()
 
-    def take(self, module: Demeter2, blocks: Callable[[], Iterable[Block]], ranks: Ranks) -> tuple[Tensor, Tensor]:
+    def take(self, module: Demeter2, each_block: EachBlock, ranks: Ranks) -> tuple[Tensor, Tensor]:
         """Count and average. Return the paper's first estimate of each screen's scale, and the variance left by it."""
         sums = torch.zeros_like(self.hairpin_values)
-        for block in blocks():
+
+        def count_values(block: Block) -> None:
             masks = [part.mask() for part in block.parts]
             for part, mask in zip(block.parts, masks, strict=True):
-                place, count = (part.batch, block.lines), mask.sum(0)
+                place, count = (part.batch, block.lines), part.count
                 mean = part.values.sum(0) / count.clamp_min(1)
                 self.screen_values[place], self.screen_mean[place] = count, mean
                 self.screen_sd[place] = ((part.values - mean).mul_(mask).square_().sum(0) / count.clamp_min(1)).sqrt()
-                self.hairpin_values[part.batch].index_add_(0, part.hairpins, row_sums(mask))
-                sums[part.batch].index_add_(0, part.hairpins, row_sums(part.values))
-            measured = block.combine(masks).sign()
-            self.hairpin_lines.index_add_(0, block.design.hairpins, row_sums(measured))
-            self.effect_lines += row_sums((block.design.counts.transposed() @ measured).sign_())
+                add_to(self.hairpin_values[part.batch], row_sums(mask), part.hairpins)
+                add_to(sums[part.batch], row_sums(part.values), part.hairpins)
+            measured = block.combine(masks).sign_()
+            add_to(self.hairpin_lines, row_sums(measured), block.design.hairpins)
+            add_to(self.effect_lines, row_sums((block.design.counts.transposed() @ measured).sign_()))
+
+        each_block(count_values)
         for counted in (sums, *(tensor for tensor, _ in self.declared().values())):
             ranks.total(counted)
         means = sums / self.hairpin_values.clamp_min(1)
         slope = torch.zeros_like(self.screen_mean)
         variance = torch.zeros_like(slope)
-        for block in blocks():
+
+        def regress(block: Block) -> None:
             for part in block.parts:
                 place, mean = (part.batch, block.lines), means[part.batch, part.hairpins]
                 mean, count = mean - mean.mean(), self.screen_values[place].clamp_min(1)
@@ -63,6 +66,8 @@ class Census(Terms):
                 covariance = mean @ part.values / count - first * self.screen_mean[place]
                 slope[place] = covariance / (second - first**2).clamp_min(1e-30)
                 variance[place] = (self.screen_sd[place] ** 2 - slope[place] * covariance).clamp_min(0)
+
+        each_block(regress)
         return ranks.total(slope) * self._batch_factors(means)[:, None], ranks.total(variance)
 
     def _batch_factors(self, means: Tensor) -> Tensor:

@@ -13,6 +13,8 @@ from torchdemeter.models.demeter.inference.blocks import Block, Part
 from torchdemeter.models.demeter.inference.solver import Marginals, Solution
 from torchdemeter.models.demeter.module import Demeter2
 from torchdemeter.results.checkpoints import EVIDENCE
+from torchdemeter.stats.narrow import one_plus, row_sums
+from torchdemeter.stats.threads import add_to
 
 # The axes of each. The checkpoint's schema also says what they mean.
 FIELDS = {name: axes for name, (axes, _) in EVIDENCE.items()}
@@ -36,63 +38,60 @@ class Evidence:
         vars(self).update(split_evidence(module.sizes, self.flat))
         self._by_batch: dict[int, Tensor] = {}  # [9, hairpins]: sums of the regressors' products, and of residuals
 
-    def add_means(self, module: Demeter2, block: Block, solution: Solution, residuals: Sequence[Tensor]) -> None:
-        """Add what the block says about hairpins' means, with its lines' deviations taken out."""
+    def add_means(self, module: Demeter2, block: Block, weights: Sequence[Tensor], scores: Sequence[Tensor]) -> None:
+        """Add what the block says about hairpins' means, from each part's weights, and those times its residuals."""
         signal = module.screen_signal[block.lines]
-        for part, weight, residual in zip(block.parts, solution.noise_weights, residuals, strict=True):
+        for part, weight, score in zip(block.parts, weights, scores, strict=True):
             scale = module.screen_scale[part.batch, block.lines]
             regressors = torch.stack([torch.ones_like(scale), scale, scale * signal])
-            sums = self._by_batch.get(part.batch)
-            if sums is None:
-                sums = self._by_batch[part.batch] = weight.new_zeros(9, len(weight))
-            # The weights count offset_variance as noise. The prior of the offsets will count it instead.
-            share = noise_share(module, block, part, weight)
-            weight = torch.div(weight, share, out=share)
-            sums[:6].addmm_(torch.cat([regressors, regressors[1:] * scale, regressors[2:] ** 2]), weight.T)
-            sums[6:].addmm_(regressors, (weight * residual).T)
-        self.deviation += row_sums(solution.deviations)
+            if part.batch not in self._by_batch:
+                self._by_batch.setdefault(part.batch, weight.new_zeros(9, len(weight)))  # another block may be first
+            sums = self._by_batch[part.batch]
+            add_to(sums[:6], torch.cat([regressors, regressors[1:] * scale, regressors[2:] ** 2]) @ weight.T)
+            add_to(sums[6:], regressors @ score.T)
+
+    def add_deviations(self, solution: Solution) -> None:
+        add_to(self.deviation, row_sums(solution.deviations))
 
     def completed(self, module: Demeter2) -> Tensor:
         """Return the flat tensor once all blocks are added, with the hairpins' fitted means back in their residuals."""
         on_target, by_seeds = module.hairpin_means()
-        while self._by_batch:
-            batch, sums = self._by_batch.popitem()
-            rows, (gram, moments) = module.design(batch).hairpins, sums.split([6, 3])
+        for batch in sorted(self._by_batch):
+            rows, (gram, moments) = module.design(batch).hairpins, self._by_batch.pop(batch).split([6, 3])
             fitted = torch.stack([module.hairpin_offset[batch], by_seeds + module.off_target, on_target])[:, rows]
             for term, products in zip(fitted, ((0, 1, 2), (1, 3, 4), (2, 4, 5)), strict=True):
                 moments += term * torch.stack([gram[product] for product in products])
-            self.by_batch[batch].index_add_(0, rows, torch.cat([gram[:3], moments[:1]]).T.contiguous())
-            self.by_hairpin.index_add_(0, rows, torch.cat([gram[3:], moments[1:]]).T.contiguous())
+            add_to(self.by_batch[batch].T, [*gram[:3], moments[0]], rows)
+            add_to(self.by_hairpin.T, [*gram[3:], *moments[1:]], rows)
         return self.flat
 
     def add_efficacies(
         self, module: Demeter2, block: Block, solution: Solution, seen: Marginals, score: Tensor
     ) -> None:
         """Add how each hairpin follows its genes and seeds from line to line. `score` is weight x residual."""
-        design, signal = block.design, module.signal(block.lines)
-        changes = (solution.deviations * signal).addcmul_(signal.sub_(1), module.effect_means()[:, None])
+        design, means = block.design, module.effect_means()[:, None]
+        changes = (solution.deviations + means).mul_(solution.signal).sub_(means)
         for sums, incidence, efficacy, leverage in (
             (self.gene_efficacy, design.genes, module.gene_efficacy, seen.gene_leverage),
             (self.seed_efficacy, design.seeds, module.seed_efficacy, seen.seed_leverage),
         ):
-            change, efficacy = incidence @ changes, efficacy[design.hairpins]
+            change, efficacy = incidence @ changes, efficacy.index_select(0, design.hairpins)
             gradient = row_sums(change * score)
             information = row_sums(change.square_().mul_(seen.precision))
             entries = [information, information * efficacy + gradient, row_sums(leverage) / efficacy]
-            sums.index_add_(0, design.hairpins, torch.stack(entries, dim=1))
+            add_to(sums.T, entries, design.hairpins)
 
     def add_spreads(self, module: Demeter2, weight: Tensor, score: Tensor) -> None:
         """Add how far each effect varies between lines."""
         variance = module.effect_spreads() ** 2
         information = row_sums(weight.square())
         entries = [row_sums(score.square()), row_sums(weight), information, information * variance]
-        self.spread += torch.stack(entries, dim=1)
+        add_to(self.spread.T, entries)
 
 
-def noise_share(module: Demeter2, block: Block, part: Part, weight: Tensor) -> Tensor:
-    """[hairpins, lines]: the share of a value's variance that is noise, and not its hairpin's `offset_variance`."""
-    scale = module.screen_scale[part.batch, block.lines]
-    return (weight * -(scale**2)).mul_(module.offset_variance[part.hairpins, None]).add_(1).clamp_min_(0.01)
+def noise_share(module: Demeter2, part: Part, weight: Tensor) -> Tensor:
+    """[hairpins, lines]: the share of a knockdown's variance, 1 / `weight`, that is not its `offset_variance`."""
+    return one_plus(weight, -module.offset_variance.index_select(0, part.hairpins)[:, None]).clamp_min_(0.01)
 
 
 def deviation_scores(module: Demeter2, solution: Solution, seen: Marginals) -> tuple[Tensor, Tensor]:
@@ -100,10 +99,6 @@ def deviation_scores(module: Demeter2, solution: Solution, seen: Marginals) -> t
     kept = (seen.information * module.effect_spreads()[:, None] ** 2).add_(1).reciprocal_()
     score = torch.addcmul(solution.gradient, seen.information, solution.deviations).mul_(kept)
     return kept.mul_(seen.information), score
-
-
-def row_sums(matrix: Tensor) -> Tensor:
-    return matrix @ matrix.new_ones(matrix.shape[1])  # several times faster than sum() along a short axis
 
 
 def evidence_length(sizes: Mapping[str, int]) -> int:

@@ -6,6 +6,7 @@ import math
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -23,14 +24,19 @@ from torchdemeter.stats.distributions import HeavyTailedNormal, elementwise, gau
 
 LEVERAGE = 0.25  # the share of a value's noise variance by which its fitted mean is uncertain, roughly
 NUDGE = 0.01  # of the screens' offsets, in units, to measure how a subclass's mean follows equation 1
-_PYRO = threading.RLock()  # its handlers and settings are global
+_PYRO = ContextVar("lock", default=threading.Lock())  # noqa: B039  (one lock, as its handlers and settings are global)
 
 
 @contextmanager
 def isolated() -> Iterator[None]:
     """Hide what Pyro does inside from other threads and from the caller's handlers."""
-    with _PYRO, pyro.validation_enabled(False), poutine.block():  # validating reads every value, and waits for a GPU
-        yield
+    # Validating reads every value, and waits for a GPU.
+    with _PYRO.get(), pyro.validation_enabled(False), poutine.block():
+        outer = _PYRO.set(threading.Lock())  # work that is started inside takes turns at a lock of its own
+        try:
+            yield
+        finally:
+            _PYRO.reset(outer)
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,19 +113,13 @@ class LineGuide:
         weights, residuals = [], []
         for part, site in zip(block.parts, sites.likelihoods, strict=True):
             precision, residual = (array.T.contiguous() for array in likelihood_near(site))
-            weights.append(part.mask(self.unit**2).mul_(precision))
+            weights.append(part.mask().mul_(precision).mul_(self.unit**2))
             residuals.append(residual.div_(self.unit))
         if self.model.overrides("forward") or not all(site.centred for site in sites.likelihoods):
             block = self._explained_by_equation(block, sites, weights, residuals)
-        solution = solve(
-            self.module,
-            block,
-            sites.deviations,
-            weights,
-            residuals,
-            self._prior(sites, block, weights),
-            self.iterations,
-        )
+        prior = self._prior(sites, block, weights)
+        noise = self.model.noise_variance.median() / self.unit**2  # the module's changes during a step
+        solution = solve(self.module, block, sites.deviations, weights, residuals, prior, noise, self.iterations)
         if not isinstance(sites.likelihoods[0].distribution, torch.distributions.Normal | HeavyTailedNormal):
             solution = replace(solution, efficiency=_efficiency(block, weights, residuals))
         return Visit(block, sites, residuals, solution)
@@ -149,7 +149,7 @@ class LineGuide:
     def residuals(self, visit: Visit) -> list[Tensor]:
         """Return the residuals at the visit's solution. It uses up the visit's own."""
         module, block = self.module, visit.block
-        step = (visit.solution.deviations - visit.sites.deviations).mul_(module.signal(block.lines))
+        step = (visit.solution.deviations - visit.sites.deviations).mul_(visit.solution.signal)
         change = module.weighted(block.design) @ step
         return [
             residual.addcmul_(part.narrow(change), module.screen_scale[part.batch, block.lines], value=-1)
@@ -221,7 +221,7 @@ def _efficiency(block: Block, weights: list[Tensor], residuals: list[Tensor]) ->
     sums = []
     for part, weight, residual in zip(block.parts, weights, residuals, strict=True):
         score = weight * residual
-        sums.append(torch.stack([part.mask().sum(0), score.square().sum(0), weight.sum(0), (score * residual).sum(0)]))
+        sums.append(torch.stack([part.count, score.square().sum(0), weight.sum(0), (score * residual).sum(0)]))
     count, scores, precision, squares = torch.stack(sums).sum(0)
     return (count * scores / (precision * squares)).nan_to_num(1.0).clamp(0.1, 1)
 

@@ -1,8 +1,9 @@
 """The three ways to come by the shared terms: under learned priors, under fixed ones, or from a trained module."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+import numpy as np
 import torch
 from pyro import poutine
 from torch import Tensor
@@ -20,10 +21,11 @@ from torchdemeter.models.demeter.model import shared_model
 from torchdemeter.models.demeter.module import TERMS
 from torchdemeter.models.demeter.paper.first_stage import STOP_BELOW, FirstStage
 from torchdemeter.models.demeter.paper.fixed_priors import FixedPriors
-from torchdemeter.models.demeter.posterior.gene_posterior import GaussianGenes, LineEffects, MixtureGenes
+from torchdemeter.models.demeter.posterior.gene_posterior import GaussianGenes, LineEffects, MixtureGenes, Survey
 from torchdemeter.models.genes.zero import Zero
 from torchdemeter.stats.distributions import elementwise
-from torchdemeter.stats.sparse import column_sums
+from torchdemeter.stats.narrow import column_sums
+from torchdemeter.stats.threads import add_to, for_each
 
 if TYPE_CHECKING:
     from torchdemeter.models.demeter.inference.training import Figures, Training
@@ -90,8 +92,8 @@ class Method:
         found = solution.deviations, variance, unshrunk, information.reciprocal_(), block.blanks()
         return LineEffects(block.lines, *found, usual_prior=solution.prior is None)
 
-    def genes(self, survey: Iterable[LineEffects]) -> GaussianGenes | MixtureGenes:
-        """Return the posterior of the genes, having gone through as much of `survey` as that needs."""
+    def genes(self, survey: Survey) -> GaussianGenes | MixtureGenes:
+        """Return the posterior of the genes, having taken the `survey` if that needs it."""
         return GaussianGenes(self.module.gene_mean.data, self.module.by_kind(self.variances()["effect_means"])[0])
 
     def variances(self) -> dict[str, Tensor]:
@@ -131,10 +133,9 @@ class Learned(Method):
         earlier = training.earlier
         unit = training.progress.unit if earlier else float(census.screen_sd[census.screened > 0].mean())
         training.set_unit(unit)
-        start_screens(priors, slope, variance / unit**2, unit, training.equation_blocks)
+        start_screens(priors, slope, variance / unit**2, unit, training.each_equation_block)
         evidence = Evidence(self.module)
-        for block in training.equation_blocks():
-            priors.observe_means(block, evidence)
+        training.each_equation_block(lambda block: priors.observe_means(block, evidence))
         training.ranks.total(evidence.completed(self.module))
         if earlier:
             evidence.flat += earlier.evidence
@@ -164,7 +165,7 @@ class Learned(Method):
     def zero(self) -> Zero | None:
         return self.priors.found_zero()
 
-    def genes(self, survey: Iterable[LineEffects]) -> MixtureGenes:
+    def genes(self, survey: Survey) -> MixtureGenes:
         assert self.mixture is not None
         self.mixture.fit(self.priors, survey)
         return self.mixture
@@ -202,19 +203,18 @@ class Fixed(Method):
         training, settings, progress = self.training, self.training.settings, self.training.progress
         self.priors.variational, self.priors.fit_noise = False, settings.first_stage_noise
         training.guide.iterations = ROUND_ITERATIONS
-        stage = FirstStage(self.priors, training.equation_blocks, training.controls, settings)
+        stage = FirstStage(self.priors, training.each_equation_block, training.controls, settings)
         losses, steps = progress.losses("first"), len(training.minibatches)
         if losses:
             stage.fit_point_terms()
         for _ in range(ROUND_SWEEPS if losses else FIRST_SWEEPS):
             for index in range(steps):
                 training.svi_step(index, update=index == steps - 1, scored=False)
-            for block in training.own_blocks():
-                self.module.deviations[block.lines] += self.priors.deviation_shift
+            for line in np.concatenate(training.minibatches).tolist():
+                self.module.deviations[line] += self.priors.deviation_shift
         training.publish()
         with training.guide.efficacies_held():
-            for block in training.own_blocks():
-                training.guide(block)
+            for_each(training.guide, training.own_blocks(), training.blocks.device)
             loss = stage.loss()
         training.step_own_parameters()
         fall = (losses[-1] - loss) / abs(losses[-1]) if losses else None
@@ -280,12 +280,15 @@ class Given(Method):
             module.deviations[lines] = training.model.deviations[lines]
         self.by_batch, self.by_screen = torch.zeros_like(module.hairpin_offset), torch.zeros_like(module.screen_offset)
         loss = module.off_target.new_zeros((), dtype=torch.float64)
-        for block in training.own_blocks():
+
+        def weigh(block: Block) -> None:
             visit = training.guide.visit(block)
-            loss += training.elbo().block_loss(training.guide, visit)
+            add_to(loss, training.elbo().block_loss(training.guide, visit))
             for part, weight in zip(block.parts, visit.solution.noise_weights, strict=True):
-                self.by_batch[part.batch].index_add_(0, part.hairpins, weight.sum(1))
+                add_to(self.by_batch[part.batch], weight.sum(1), part.hairpins)
                 self.by_screen[part.batch, block.lines] = weight.sum(0)
+
+        for_each(weigh, training.own_blocks(), training.blocks.device)
         for sums in (self.by_batch, self.by_screen, loss):
             training.ranks.total(sums)
         training.progress.stage, training.progress.converged = "svi", True

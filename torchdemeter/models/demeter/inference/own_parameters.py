@@ -12,12 +12,13 @@ import torch
 from torch import Tensor
 
 from torchdemeter.models.demeter.inference.blocks import Block
-from torchdemeter.models.demeter.inference.evidence import row_sums
 from torchdemeter.models.demeter.inference.guide import LEVERAGE, LineGuide, Site, isolated, likelihood_near
 from torchdemeter.models.demeter.inference.ranks import Ranks
 from torchdemeter.models.demeter.inference.solver import Solution, marginals
 from torchdemeter.models.demeter.module import Demeter2
+from torchdemeter.stats.narrow import row_sums
 from torchdemeter.stats.terms import Terms
+from torchdemeter.stats.threads import add_to
 
 FIRST_MOVE = 0.15  # of the predictions by a parameter's first step, in units of the typical screen's SD
 PROBE = 1e-3
@@ -95,7 +96,7 @@ class OwnParameters(Terms):
             mask, (precision, residual) = part.mask(), likelihood_near(site)
             score = (precision * residual).T.mul_(mask)
             score.addcmul_(mask, score.sum(0) / mask.sum(0), value=-1)
-            by_hairpin.index_add_(1, part.hairpins, torch.stack([row_sums(score), row_sums(mask)]))
+            add_to(by_hairpin, [row_sums(score), row_sums(mask)], part.hairpins)
             with torch.enable_grad():
                 gains.append((site.centre.T * score).sum())
                 if model.overrides("likelihood") or model.overrides("noise"):
@@ -107,7 +108,7 @@ class OwnParameters(Terms):
             with torch.enable_grad():
                 at = site.centre.detach() + _reach(site, variance.T)
                 gains.append((site.distribution.log_prob(at).T * solution.curvature.sign()).sum())
-        sums[: len(self.values)] -= self._gradient(gains)
+        add_to(sums[: len(self.values)], -self._gradient(gains))
 
     def step(self, guide: LineGuide, blocks: Iterable[Block]) -> None:
         """After an epoch, when the model has the newest shared terms."""

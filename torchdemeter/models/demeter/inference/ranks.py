@@ -7,7 +7,7 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
-RUN_VALUES = 2**21  # lines x effects that a rank holds of one run of lines
+RUN_VALUES = 2**22  # lines x effects that a rank holds of one run of lines
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,8 @@ from torch import Tensor
 
 from torchdemeter.models.demeter.inference.blocks import Block
 from torchdemeter.models.demeter.module import Demeter2
+from torchdemeter.stats.narrow import column_sums, one_plus
 from torchdemeter.stats.ridge import refine_ridge
-from torchdemeter.stats.sparse import column_sums
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +28,10 @@ class Solution:
     gradient: Tensor  # of the log-likelihood
     curvature: Tensor  # of the log-likelihood, with every other effect held still
     noise_weights: tuple[Tensor, ...]  # for each part, [hairpins, lines]: the precision of a value, 0 if missing
-    weight: Tensor  # [hairpins, lines]: the precision of a hairpin's knockdown, over all parts
+    part_weights: tuple[Tensor, ...]  # the same for a hairpin's knockdown, which the screen's scale multiplies
+    weight: Tensor  # [hairpins, lines]: their sum over the parts
+    signal: Tensor  # what multiplies each effect
+    typical_noise: Tensor  # []: the median variance of all screens
     efficiency: Tensor | None = None  # [lines]: the variance of the scores, as a share of what the weights imply
     prior: Prior | None = None  # the usual one has a mean of zero and the module's spreads
 
@@ -42,6 +45,7 @@ class Marginals:
 
     information: Tensor  # [effects, lines]: the precision of the effect from the data alone
     precision: Tensor  # [hairpins, lines]: of a hairpin's knockdown, predicted from the other hairpins
+    inflation: Tensor  # [hairpins, lines]: the factor by which the uncertainty of its seeds raises a hairpin's noise
     gene_leverage: Tensor  # [hairpins, lines]: the share of a hairpin's noise that its genes absorb
     seed_leverage: Tensor
 
@@ -50,10 +54,9 @@ class Marginals:
 
         What the data add to the prior's counts with a weight for each effect, and for each of the block's hairpins.
         """
-        overlap = (self.seed_leverage * -0.5).add_(1).clamp_min_(0.1).square_()  # a hairpin has two seeds
-        overlap.addcmul_(overlap, self.gene_leverage, value=-1).mul_(solution.weight).div_(self.precision)
+        overlap = torch.rsub(self.seed_leverage, 1, alpha=0.5).clamp_min_(0.1).square_()  # a hairpin has two seeds
         prior = solution.prior_precision(module)
-        gain = by_effect @ (self.information / prior).add_(1).log_() + by_hairpin @ overlap.nan_to_num_(1.0).log_()
+        gain = by_effect @ (self.information / prior).add_(1).log_() + by_hairpin @ overlap.mul_(self.inflation).log_()
         return gain.double() + column_sums(prior.log())
 
 
@@ -65,6 +68,7 @@ def solve(
     noise_weights: Sequence[Tensor],
     residuals: Sequence[Tensor],
     prior: Prior | None,
+    typical_noise: Tensor,
     iterations: int,
 ) -> Solution:
     """Improve on the deviations `start`, given each part's precisions and its residuals there."""
@@ -82,15 +86,9 @@ def solve(
         module.weighted(block.design), weight, block.combine(scores), precision, start, iterations
     )
     deviations = raw.div_(signal).add_(prior.mean) if prior else raw.div_(signal)
-    return Solution(
-        deviations,
-        gradient.mul_(signal),
-        curvature.mul_(signal).mul_(signal),
-        tuple(noise_weights),
-        weight,
-        None,
-        prior,
-    )
+    gradient, curvature = gradient.mul_(signal), curvature.mul_(signal).mul_(signal)
+    by_part = tuple(noise_weights), tuple(weights)
+    return Solution(deviations, gradient, curvature, *by_part, weight, signal, typical_noise, None, prior)
 
 
 @torch.no_grad()
@@ -103,29 +101,30 @@ def marginals(module: Demeter2, block: Block, solution: Solution) -> Marginals:
     genes, seeds = (module.weighted(design, entries).squared() for entries in (design.genes, design.off_targets))
     own_prior = solution.prior_precision(module)
     spread = own_prior.reciprocal().mean(1)
-    signal = module.signal(block.lines).square_()
+    signal = solution.signal.square()
     prior = own_prior / signal
 
     # To start, a seed sees each hairpin through noise and half of the typical variance of a hairpin's seeds.
-    typical_weight = weight.mean(0) * len(weight) / weight.sign().sum(0).clamp_min(1)
+    typical_weight = weight.sum(0) / block.hairpins_measured.clamp_min(1)
     dilution = 1 / (1 + typical_weight * (seeds @ spread).mean() / 2)
     seed_variance = seeds @ torch.addcmul(prior, solution.curvature, dilution).reciprocal_()
     noise_ratio = seed_variance.mul_(weight)
-    noise_ratio /= (noise_ratio * (-dilution / 2)).add_(1).clamp_min_(0.1)  # leaves the hairpin's own evidence out
-    for_genes = weight / (noise_ratio + 1)
+    noise_ratio /= one_plus(noise_ratio, -dilution / 2).clamp_min_(0.1)  # leaves the hairpin's own evidence out
+    inflation = noise_ratio + 1
+    for_genes = weight / inflation
 
     # A hairpin with several genes says less about each.
     own = genes.values * spread.index_select(0, genes.columns)
     others = genes.row_totals(own).index_select(0, genes.rows) - own
-    genes = genes.scaled(1 / (1 + others / module.noise_variance.median()))
+    genes = genes.scaled(1 / (1 + others / solution.typical_noise))
     information = genes.transposed() @ for_genes
     gene_leverage = (genes @ (information + prior).reciprocal_()).mul_(for_genes).clamp_max_(0.98)
-    kept = 1 - gene_leverage
-    precision = for_genes.mul_(kept)
+    precision = for_genes.addcmul_(for_genes, gene_leverage, value=-1)
 
-    for_seeds = precision / kept.mul_(noise_ratio.div_(noise_ratio + 1)).mul_(-0.5).add_(1)
+    of_seeds = noise_ratio.div_(inflation).addcmul_(noise_ratio, gene_leverage, value=-1)
+    for_seeds = torch.div(precision, of_seeds.mul_(-0.5).add_(1), out=of_seeds)
     information += seeds.transposed() @ for_seeds
     seed_leverage = (seeds @ (information + prior).reciprocal_()).mul_(for_seeds)
     if solution.efficiency is not None:
         information *= solution.efficiency
-    return Marginals(information.mul_(signal), precision, gene_leverage, seed_leverage)
+    return Marginals(information.mul_(signal), precision, inflation, gene_leverage, seed_leverage)

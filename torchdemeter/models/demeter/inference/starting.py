@@ -1,17 +1,13 @@
 """First values of each screen's offset, scale and noise under the default priors."""
 
-from collections.abc import Callable, Iterable
-
 import torch
 from torch import Tensor
 
 from torchdemeter.models.demeter.default.learned_priors import LearnedPriors
-from torchdemeter.models.demeter.inference.blocks import Block
+from torchdemeter.models.demeter.inference.blocks import Block, EachBlock
 
 
-def start_screens(
-    priors: LearnedPriors, slope: Tensor, variance: Tensor, unit: float, blocks: Callable[[], Iterable[Block]]
-) -> None:
+def start_screens(priors: LearnedPriors, slope: Tensor, variance: Tensor, unit: float, each_block: EachBlock) -> None:
     """`slope` and `variance` [batches, lines] are from each screen's regression on its batch's hairpin means."""
     module, census = priors.module, priors.census
     screened = census.screened > 0
@@ -27,7 +23,10 @@ def start_screens(
     on_target, by_seeds = module.hairpin_means()
     off_target = module.off_target.where(priors.known, module.off_target @ priors.known.float() / priors.known.sum())
     priors.screens.means = torch.stack([on_target, by_seeds + off_target])
+
+    def refit(block: Block) -> None:
+        priors.screens.refit_scales(module, block, [part.mask() / size**2 for part in block.parts])
+
     for _ in range(2):
-        for block in blocks():
-            priors.screens.refit_scales(module, block, [part.mask() / size**2 for part in block.parts])
+        each_block(refit)
         priors.screens.pool(module, census, priors.ranks, priors.earlier_lines)

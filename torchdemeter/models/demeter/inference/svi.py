@@ -20,6 +20,7 @@ from torchdemeter.models.demeter.inference.guide import LineGuide, Visit
 from torchdemeter.models.demeter.inference.own_parameters import OwnParameters
 from torchdemeter.models.demeter.inference.ranks import Ranks
 from torchdemeter.models.demeter.inference.solver import Marginals, Solution
+from torchdemeter.stats.threads import add_to, for_each
 
 
 class SharedTerms(Protocol):
@@ -61,15 +62,18 @@ class AnalyticELBO(ELBO):
         """`held` is the minibatch's part of the natural parameters. Its gradient is the natural one."""
         evidence, loss = Evidence(guide.module), held.new_zeros((), dtype=torch.float64)
         sums = self.own.new_sums() if self.own else loss
+
+        def hear(block: Block) -> None:
+            visit = guide.visit(block)
+            guide.store(block, visit.solution)
+            if self.own:
+                self.own.observe(guide, block, visit.solution, sums)
+            seen = self.shared.observe(visit.block, visit.solution, guide.residuals(visit), evidence)
+            if self.scored:
+                add_to(loss, self.block_loss(guide, visit, seen))
+
         with guide.efficacies_held():
-            for block in blocks:
-                visit = guide.visit(block)
-                guide.store(block, visit.solution)
-                if self.own:
-                    self.own.observe(guide, block, visit.solution, sums)
-                seen = self.shared.observe(visit.block, visit.solution, guide.residuals(visit), evidence)
-                if self.scored:
-                    loss += self.block_loss(guide, visit, seen)
+            for_each(hear, blocks, held.device)
         if self.own:
             self.own.add_sums(sums)
         pyro.get_param_store().clear()

@@ -1,7 +1,7 @@
 """A fit in progress: its state, and the steps that advance it."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any
@@ -27,6 +27,7 @@ from torchdemeter.models.demeter.model import lines_model
 from torchdemeter.models.demeter.module import TERMS, Demeter2
 from torchdemeter.models.demeter.presets import Settings, model_preset
 from torchdemeter.stats.terms import Terms
+from torchdemeter.stats.threads import for_each
 
 LEAST_EPOCHS = 5  # the priors go on improving for a while after the effects seem still
 MOST_MINIBATCHES = 32
@@ -133,10 +134,10 @@ class Training(Terms):
         for lines in self.minibatches:
             yield from self.blocks(lines)
 
-    def equation_blocks(self) -> Iterator[Block]:
-        """This rank's blocks, less what a subclass adds to equation 1."""
+    def each_equation_block(self, work: Callable[[Block], object]) -> None:
+        """Do `work` on this rank's blocks, side by side, less what a subclass adds to equation 1."""
         self.publish()
-        return map(self.guide.equation_block, self.own_blocks())
+        for_each(work, map(self.guide.equation_block, self.own_blocks()), self.blocks.device)
 
     def set_unit(self, unit: float) -> None:
         self.progress.unit = self.guide.unit = unit
@@ -161,7 +162,7 @@ class Training(Terms):
         """Take one step, and return the figures of an epoch that it ends. The state can be saved between any two."""
         if self.progress.stage != "start":
             return self.method.first_stage_round() if self.progress.stage == "first" else self._step()
-        self.progress.stage = self.method.start(*self.census.take(self.module, self.equation_blocks, self.ranks))
+        self.progress.stage = self.method.start(*self.census.take(self.module, self.each_equation_block, self.ranks))
         if self.own and not self.progress.epochs:
             self.publish()
             self.own.start(self.guide, self.own_blocks())

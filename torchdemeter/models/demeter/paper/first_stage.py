@@ -1,17 +1,18 @@
 """The paper's first stage: block coordinate ascent to point estimates (its steps 3 to 7)."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 
 import torch
 from torch import Tensor
 
 from torchdemeter.library.controls import Controls
-from torchdemeter.models.demeter.inference.blocks import Block, Part
-from torchdemeter.models.demeter.inference.evidence import row_sums
+from torchdemeter.models.demeter.inference.blocks import Block, EachBlock, Part
 from torchdemeter.models.demeter.inference.offsets import HairpinOffsets
 from torchdemeter.models.demeter.inference.screen_terms import SLOPE_FLOOR, line_sums, regression_sums
 from torchdemeter.models.demeter.paper.fixed_priors import FixedPriors
 from torchdemeter.models.demeter.presets import Settings
+from torchdemeter.stats.narrow import row_sums
+from torchdemeter.stats.threads import add_to
 
 STOP_BELOW = 1e-5  # the share of the loss that a round must remove
 SLOPE_PASSES = 2
@@ -20,10 +21,10 @@ OFFSET_ITERATIONS = 12
 
 class FirstStage:
     def __init__(
-        self, priors: FixedPriors, blocks: Callable[[], Iterable[Block]], controls: Controls | None, settings: Settings
+        self, priors: FixedPriors, each_block: EachBlock, controls: Controls | None, settings: Settings
     ) -> None:
         self.priors, self.module, self.census, self.ranks = priors, priors.module, priors.census, priors.ranks
-        self.blocks, self.settings = blocks, settings
+        self.each_block, self.settings = each_block, settings
         self.controls = None if settings.signal_from_likelihood else controls
 
     def fit_point_terms(self) -> None:
@@ -42,12 +43,15 @@ class FirstStage:
         """Half of the squared error and of the precision-weighted squares of all effects and offsets."""
         module, precisions = self.module, self.priors.precisions
         total = module.off_target.new_zeros((), dtype=torch.float64)
-        for block in self.blocks():
-            total += (module.deviations[block.lines] / module.effect_spreads()).square_().sum(1).double().sum()
-            for part, weight in self._weights(block):
-                total += (part.values - module(block.lines, part.batch).T).square_().mul_(weight).sum(0).double().sum()
-                place = (part.batch, block.lines)
-                total += (self.census.screen_values[place] * module.noise_variance[place].log()).double().sum()
+
+        def add_block(block: Block) -> None:
+            add_to(total, (module.deviations[block.lines] / module.effect_spreads()).square_().sum(1).double().sum())
+            for part in block.parts:
+                variance = module.noise_variance[part.batch, block.lines]
+                squares = module(block.lines, part.batch).T.sub_(part.values).square_().mul_(part.mask()).sum(0)
+                add_to(total, (squares / variance + part.count * variance.log()).double().sum())
+
+        self.each_block(add_block)
         self.ranks.total(total)
         for name, precision in precisions.items():
             total += precision * getattr(module, name).double().square().sum()
@@ -63,22 +67,34 @@ class FirstStage:
         plain = module.off_target.new_zeros(5, *module.hairpin_offset.shape)
         scaled = module.off_target.new_zeros(4, len(module.off_target))
         pairs = module.off_target.new_zeros(2, 3, len(module.off_target))
-        for block in self.blocks():
-            effects = (module.deviations[block.lines] + module.effect_means()).T * module.signal(block.lines)
-            for part, weight in self._weights(block):
-                design, scale = module.design(part.batch), module.screen_scale[part.batch, block.lines]
-                value = part.values - module.screen_offset[part.batch, block.lines]
-                if module.sizes["further"]:
-                    value -= (design.further @ effects).mul_(scale)
-                columns = [(design.genes @ effects).mul_(scale), (design.seeds @ effects).mul_(scale), value]
-                weighted = [*(weight * column for column in columns), weight * scale]
-                plain[:, part.batch].index_add_(
-                    1, part.hairpins, torch.stack([*map(row_sums, weighted), row_sums(weight)])
+
+        def add_block(block: Block) -> None:
+            effects = (module.deviations.index_select(0, block.lines) + module.effect_means()).T
+            effects = module.signal(block.lines).mul_(effects)
+            for part in block.parts:
+                place, mask = (part.batch, block.lines), part.mask()
+                design, scale, weight = (
+                    module.design(part.batch),
+                    module.screen_scale[place],
+                    1 / module.noise_variance[place],
                 )
-                scaled.index_add_(1, part.hairpins, torch.stack([column @ scale for column in weighted]))
-                of_genes = [row_sums(weighted[0] * column) for column in columns]
-                of_seeds = [of_genes[1], *(row_sums(weighted[1] * column) for column in columns[1:])]
-                pairs.index_add_(2, part.hairpins, torch.stack([*of_genes, *of_seeds]).view(2, 3, -1))
+                value = part.values - module.screen_offset[place]
+                if module.sizes["further"]:
+                    value.addcmul_(design.further @ effects, scale, value=-1)
+                # The regressors lack the scale, which goes with the weight: all of a screen's values have the same.
+                on_target, by_seeds, value = (
+                    x.mul_(mask) for x in (design.genes @ effects, design.seeds @ effects, value)
+                )
+                once, twice = weight * scale, weight * scale**2
+                columns = ((on_target, once), (by_seeds, once), (value, weight), (mask, once))
+                add_to(plain[:, part.batch], [*(x @ by for x, by in columns), mask @ weight], part.hairpins)
+                add_to(scaled, [x @ (by * scale) for x, by in columns], part.hairpins)
+                both = torch.mul(on_target, by_seeds, out=mask) @ twice
+                with_value = [torch.mul(x, value, out=mask) @ once for x in (on_target, by_seeds)]
+                add_to(pairs[0], [on_target.square_() @ twice, both, with_value[0]], part.hairpins)
+                add_to(pairs[1], [both, by_seeds.square_() @ twice, with_value[1]], part.hairpins)
+
+        self.each_block(add_block)
         plain, scaled, pairs = (self.ranks.total(sums).double() for sums in (plain, scaled, pairs))
         scale, count = plain[3:]
         offsets = HairpinOffsets(count, scale, scaled[3], precisions["hairpin_offset"], precisions["off_target"])
@@ -108,13 +124,18 @@ class FirstStage:
         module = self.module
         device = module.off_target.device
         gaps = torch.zeros_like(module.screen_signal)
-        for block in self.blocks():
-            effect = (module.deviations[block.lines] + module.effect_means()).where(~block.blanks().T, torch.nan)
-            positive, negative = (
-                effect[:, torch.as_tensor(genes, device=device)].nanquantile(0.5, dim=1) if len(genes) else 0.0
-                for genes in (controls.positive, controls.negative)
+        lists = [torch.as_tensor(genes, device=device).long() for genes in (controls.positive, controls.negative)]
+
+        def measure(block: Block) -> None:
+            deviations, blanks = module.deviations.index_select(0, block.lines).T, block.blanks()
+            effects = (
+                (deviations[genes] + module.gene_mean[genes, None]).masked_fill(blanks[genes], torch.nan)
+                for genes in lists
             )
+            positive, negative = (effect.nanquantile(0.5, dim=0) if len(effect) else 0.0 for effect in effects)
             gaps[block.lines] = (negative - positive) * module.screen_signal[block.lines]
+
+        self.each_block(measure)
         self.ranks.total(gaps)
         typical = gaps.clamp_min(0).nanmean()
         if typical > 0:  # a line that measures no control gets the typical signal
@@ -133,28 +154,32 @@ class FirstStage:
         module, precision = self.module, self.priors.precisions["hairpin_offset"]
         on_target, by_seeds = module.hairpin_means()
         means = torch.stack([on_target, by_seeds + module.off_target])
+        sums = means.new_zeros(5, *module.hairpin_offset.shape)
+
+        def refit(block: Block) -> None:
+            parts = [(part, weight, mix(part.batch, block.lines)) for part, weight in self._weights(block)]
+            count, x, xx, y, xy = torch.stack(
+                [line_sums(regression_sums(module, part, weight, means), *mixes) for part, weight, mixes in parts],
+                dim=1,
+            )
+            covariance, variance = xy - x * y / count, xx - x**2 / count
+            if len(slopes) == 1:
+                covariance, variance = (term.sum(0).expand_as(term) for term in (covariance, variance))
+            slope = (covariance / variance).where(variance > 1e-9, 1.0).clamp_min(SLOPE_FLOOR)
+            for (part, weight, (unit, known)), new, offset in zip(
+                parts, slope.float(), ((y - slope * x) / count).float(), strict=True
+            ):
+                slopes[part.batch % len(slopes), block.lines] = new
+                module.screen_offset[part.batch, block.lines] = offset
+                own = means.index_select(1, part.hairpins).T
+                regressor, residual = own @ unit, (part.values - offset).addmm_(own, known + new * unit, alpha=-1)
+                weighted = weight * regressor
+                entries = (weight, weighted, regressor.mul_(weighted), weight * residual, residual.mul_(weighted))
+                add_to(sums[:, part.batch], [*map(row_sums, entries)], part.hairpins)
+
         for _ in range(SLOPE_PASSES):
-            sums = means.new_zeros(5, *module.hairpin_offset.shape)
-            for block in self.blocks():
-                parts = [(part, weight, mix(part.batch, block.lines)) for part, weight in self._weights(block)]
-                count, x, xx, y, xy = torch.stack(
-                    [line_sums(regression_sums(module, part, weight, means), *mixes) for part, weight, mixes in parts],
-                    dim=1,
-                )
-                covariance, variance = xy - x * y / count, xx - x**2 / count
-                if len(slopes) == 1:
-                    covariance, variance = (term.sum(0).expand_as(term) for term in (covariance, variance))
-                slope = (covariance / variance).where(variance > 1e-9, 1.0).clamp_min(SLOPE_FLOOR)
-                for (part, weight, (unit, known)), new, offset in zip(
-                    parts, slope.float(), ((y - slope * x) / count).float(), strict=True
-                ):
-                    slopes[part.batch % len(slopes), block.lines] = new
-                    module.screen_offset[part.batch, block.lines] = offset
-                    regressor = means[:, part.hairpins].T @ unit
-                    residual = (part.values - offset).addmm_(means[:, part.hairpins].T, known + new * unit, alpha=-1)
-                    weighted = weight * regressor
-                    entries = (weight, weighted, weighted * regressor, weight * residual, weighted * residual)
-                    sums[:, part.batch].index_add_(1, part.hairpins, torch.stack([*map(row_sums, entries)]))
+            sums.zero_()
+            self.each_block(refit)
             self.ranks.share_lines(slopes, module.screen_offset)
             # Hairpin offsets trade against a change that all of a batch's screens share, so solve for both at once.
             count, x, xx, y, xy = self.ranks.total(sums).double()

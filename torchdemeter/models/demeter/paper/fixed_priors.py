@@ -14,6 +14,7 @@ from torchdemeter.models.demeter.inference.solver import Solution
 from torchdemeter.models.demeter.module import Demeter2, untouched_zeros
 from torchdemeter.stats.ridge import conjugate_gradients
 from torchdemeter.stats.terms import Terms
+from torchdemeter.stats.threads import add_to
 
 MEAN_ITERATIONS = 15
 
@@ -57,18 +58,21 @@ class FixedPriors(Terms):
 
     def observe(self, block: Block, solution: Solution, residuals: Sequence[Tensor], evidence: Evidence) -> None:
         module, census = self.module, self.census
+        scores = []
         for part, weight, residual in zip(block.parts, solution.noise_weights, residuals, strict=True):
             place, of_offset = (part.batch, block.lines), self.precisions["screen_offset"]
             self.screen_offset_variance[place] = variance = 1 / (weight.sum(0) + of_offset)
-            step = ((weight * residual).sum(0) - of_offset * module.screen_offset[place]) * variance
+            score = weight * residual
+            step = (score.sum(0) - of_offset * module.screen_offset[place]) * variance
             module.screen_offset[place] += step
             residual -= step
-        unshifted = [residual + self.shift[part.batch] for part, residual in zip(block.parts, residuals, strict=True)]
-        evidence.add_means(module, block, solution, unshifted)
+            scores.append(score.addcmul_(weight, self.shift[part.batch] - step))
+        evidence.add_means(module, block, solution.noise_weights, scores)
+        evidence.add_deviations(solution)
         if solution.prior:
             precision = solution.prior.precision * solution.curvature.sign()
             moment = precision * (solution.deviations - solution.prior.mean)
-            evidence.spread[:, :2] += torch.stack([precision.sum(1), moment.sum(1)], dim=1)
+            add_to(evidence.spread.T[:2], [precision.sum(1), moment.sum(1)])
         if not self.fit_noise:
             return
         uncertain = self._knockdown_variance(block, solution) if self.variational else None

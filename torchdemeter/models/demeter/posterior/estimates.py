@@ -1,15 +1,18 @@
 """A trained fit as plain arrays in fold-change units, a run of lines at a time."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from torchdemeter.models.demeter.inference.blocks import Block
 from torchdemeter.models.demeter.inference.training import Training
 from torchdemeter.models.demeter.posterior.gene_posterior import LineEffects
+from torchdemeter.stats.threads import side_by_side
 
 CONTROL_LINES = 512  # at a time, which bounds the memory
+CHUNK_VALUES = {"cpu": 2**18, "cuda": 2**26}  # of the genes whose posterior is worked out together
 NO_SIGNAL = 0.1  # screen signal x scale, whose mean over the lines is about 1
 
 
@@ -30,11 +33,10 @@ class Estimates:
         sd = training.census.screen_sd / self.unit if training.earlier else 1.0  # the units may not be the reference's
         strength = (self.module.screen_scale / sd).where(training.census.screened > 0, 0.0)
         self.failed = self.module.screen_signal * strength.amax(0) < NO_SIGNAL  # [lines]
-        survey = self._survey()
         with training.guide.efficacies_held():
-            self.genes = self.method.genes(survey)
-            for _ in survey if controls else ():
-                pass
+            self.genes = self.method.genes(self._survey)
+            if controls and not self._of_controls:
+                self._survey(lambda _: None)
         self.variances = self.method.variances()
         training.blocks.stop_keeping()
 
@@ -101,38 +103,35 @@ class Estimates:
                 terms[name] = term.where(screened if "screen" in name else module.in_batch, torch.nan)
         return {name: term.cpu().numpy() for name, term in terms.items()}
 
-    def _survey(self) -> Iterator[LineEffects]:
-        lines, done = sum(map(len, self.training.minibatches)), 0
-        for block in self.training.own_blocks():
+    def _survey(self, show: Callable[[LineEffects], None]) -> None:
+        def visit(block: Block) -> LineEffects:
             own = self.method.line_effects(block)
-            fields, self._usual_prior = own.rows(self.controls).arrays(), own.usual_prior
+            show(own)
+            return own.rows(self.controls)
+
+        lines, done = sum(map(len, self.training.minibatches)), 0
+        for own in side_by_side(visit, self.training.own_blocks(), self.controls.device):
+            fields, self._usual_prior = own.arrays(), own.usual_prior
             self._of_controls = self._of_controls or [array.new_empty(*array.shape[:-1], lines) for array in fields]
             for kept, array in zip(self._of_controls, fields, strict=True):
-                kept[..., done : done + len(block.lines)] = array
-            done += len(block.lines)
-            yield own
+                kept[..., done : done + len(own.lines)] = array
+            done += len(own.lines)
 
     @torch.no_grad()
     def _matrices(self, lines: np.ndarray, threshold: float) -> dict[str, np.ndarray]:
         module, unit = self.module, self.unit
+        blocks = self.training.blocks
         own = _joined(
-            [self.method.line_effects(block) for block in self.training.blocks(self.training.ranks.own(lines))]
+            list(side_by_side(self.method.line_effects, blocks(self.training.ranks.own(lines)), blocks.device))
         )
         first_seed, first_further = module.sizes["genes"], module.sizes["genes"] + module.sizes["seeds"]
         genes, seeds, further = slice(first_seed), slice(first_seed, first_further), slice(first_further, None)
         if self.training.mixture:  # a failed line would be given the other lines' average
             own.blank.logical_or_(self.failed[own.lines])
-        of_genes = own.rows(genes)
-        posterior = self.genes.effects(of_genes, genes)
-        effect, sd = posterior.mean_and_sd()
-        unshrunk, error = self.genes.unshrunk(of_genes, genes)
-        arrays = {
-            "gene_effect": effect * unit,
-            "gene_effect_sd": sd * unit,
-            "dependency_probability": posterior.below(threshold / unit),
-            "unshrunk_effect": (unshrunk * unit).where(error.isfinite(), torch.nan),
-            "unshrunk_se": (error * unit).where(error.isfinite(), torch.nan),
-        }
+        width = max(CHUNK_VALUES[blocks.kind] // len(own.lines), 1)
+        chunks = (slice(first, min(first + width, first_seed)) for first in range(0, first_seed, width))
+        parts = list(side_by_side(lambda rows: self._of_genes(own.rows(rows), rows, threshold), chunks, blocks.device))
+        arrays = {name: torch.cat([part.pop(name) for part in parts]) for name in list(parts[0])}
         kinds = {"gene": genes, "seed": seeds} | ({"further": further} if module.sizes["further"] else {})
         for kind, rows in list(kinds.items())[1:]:
             arrays[f"{kind}_effect"] = (own.mean[rows] + module.effect_means()[rows, None]).mul_(unit)
@@ -145,6 +144,19 @@ class Estimates:
             rows = next((rows for kind, rows in kinds.items() if kind in name), genes)
             found[name] = self._gather(array, own.blank[rows], own.lines - lines[0], len(lines))
         return found
+
+    def _of_genes(self, own: LineEffects, genes: slice, threshold: float) -> dict[str, Tensor]:
+        posterior, unit = self.genes.effects(own, genes), self.unit
+        effect, sd = posterior.mean_and_sd()
+        unshrunk, error = self.genes.unshrunk(own, genes)
+        measured = error.isfinite()
+        return {
+            "gene_effect": effect * unit,
+            "gene_effect_sd": sd * unit,
+            "dependency_probability": posterior.below(threshold / unit),
+            "unshrunk_effect": (unshrunk * unit).where(measured, torch.nan),
+            "unshrunk_se": (error * unit).where(measured, torch.nan),
+        }
 
     def _gather(self, array: Tensor, blank: Tensor, places: Tensor, lines: int) -> np.ndarray:
         """Put this rank's columns of `array` into their rows of a matrix that all ranks fill."""

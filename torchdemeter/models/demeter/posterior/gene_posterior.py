@@ -1,6 +1,6 @@
 """From what each line says about a gene, to its effects, their SDs and the probability of a dependency."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -13,6 +13,7 @@ from torchdemeter.models.demeter.posterior.rare_dependencies import DeviationTab
 from torchdemeter.models.demeter.posterior.strays import STRAY_ODDS, stray_chance
 from torchdemeter.stats.mixtures import likelihood
 from torchdemeter.stats.terms import Terms
+from torchdemeter.stats.threads import add_to
 
 Genes = Tensor | slice
 LOOSE_SCALE_VARIANCE = 2 * SPREAD_SCATTER**2  # of the log of a gene's scale, when no efficacy is known
@@ -40,6 +41,9 @@ class LineEffects:
 
     def rows(self, effects: Genes) -> "LineEffects":
         return self.of([self.lines, *(array[effects] for array in self.arrays()[1:])], self.usual_prior)
+
+
+Survey = Callable[[Callable[[LineEffects], None]], None]  # shows a function each block of this rank's lines
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,13 +98,12 @@ class MixtureGenes(Terms):
         for name in ("shape_evidence", "earlier_shape_evidence"):  # the second is a reference's
             self.declare(name, f"genes {self.tables.log_density.shape[1]}")
 
-    def fit(self, priors: LearnedPriors, lines: Iterable[LineEffects]) -> None:
-        """Weigh each gene's shapes on all of this rank's `lines`, and learn their prior across genes."""
+    def fit(self, priors: LearnedPriors, survey: Survey) -> None:
+        """Weigh each gene's shapes on all of this rank's lines, and learn their prior across genes."""
         module, prior, genes = priors.module, self.prior, slice(self.sizes["genes"])
         self.free = (1 - 1 / priors.census.effect_lines[genes].clamp_min(1))[:, None]  # the mean takes one line's worth
         evidence = torch.zeros_like(self.shape_evidence)
-        for own in lines:
-            evidence += self.tables.log_likelihood(*self._centred(own.rows(genes), genes))
+        survey(lambda own: add_to(evidence.view(-1), self._shape_evidence(own.rows(genes), genes).view(-1)))
         self.shape_evidence = self.earlier_shape_evidence + priors.ranks.total(evidence) * self.free
         by_level, by_shape = priors.level_likelihood(), likelihood(self.shape_evidence)
         bulk, cells = priors.genes.effects.probabilities(), priors.genes.effects.cells
@@ -169,6 +172,9 @@ class MixtureGenes(Terms):
     def unshrunk(self, own: LineEffects, genes: Genes) -> tuple[Tensor, Tensor]:
         (level, variance), free = self.unshrunk_level[:, genes, None], self.free[genes]
         return own.unshrunk * free.sign() + level, (own.unshrunk_variance * free + variance).sqrt_()
+
+    def _shape_evidence(self, own: LineEffects, genes: Genes) -> Tensor:
+        return self.tables.log_likelihood(*self._centred(own, genes))
 
     def _centred(self, own: LineEffects, genes: Genes) -> tuple[Tensor, Tensor]:
         return own.unshrunk * self.free[genes].clamp_min(0.5).rsqrt(), own.unshrunk_variance.sqrt()

@@ -1,0 +1,18 @@
+"""Quick forms of operations on tall, narrow matrices, such as [hairpins, lines]."""
+
+import torch
+from torch import Tensor
+
+
+def row_sums(matrix: Tensor) -> Tensor:
+    return matrix @ matrix.new_ones(matrix.shape[1])  # several times faster than sum() along a short axis
+
+
+def one_plus(matrix: Tensor, factor: Tensor) -> Tensor:
+    """`1 + matrix * factor`, in one pass over the matrix."""
+    return torch.addcmul(matrix.new_ones(matrix.shape[1]), matrix, factor)
+
+
+def column_sums(matrix: Tensor) -> Tensor:
+    """In float64: float32 moves in steps of 4 near 5e7."""
+    return matrix.sum(0).double()

@@ -1,0 +1,83 @@
+"""Independent pieces of work on several CPU threads, with results that do not depend on which ends first.
+
+torch shares out each operation among its threads, but many operations here are too short or too narrow for that: a
+second thread makes them 1.4 times as fast. Giving each thread a piece of its own comes close to twice.
+"""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextvars import ContextVar, copy_context
+from itertools import chain, islice
+from typing import TypeVar
+
+import torch
+from torch import Tensor
+
+MOST_WORKERS = 4  # each holds the arrays of its piece, so further threads are shared out within the pieces
+Piece, Result = TypeVar("Piece"), TypeVar("Result")
+Addition = tuple[Tensor, Tensor | Sequence[Tensor], Tensor | None]
+_PUT_OFF: ContextVar[list[Addition] | None] = ContextVar("additions", default=None)
+
+
+def side_by_side(work: Callable[[Piece], Result], pieces: Iterable[Piece], device: torch.device) -> Iterator[Result]:
+    """Yield `work(piece)` for each piece, in order and without gradients. A GPU takes one piece at a time.
+
+    The calling thread takes the pieces from `pieces`, a few ahead. They may change what they share only by `add_to`.
+    """
+    threads, pieces = torch.get_num_threads(), iter(pieces)
+    first = deque(islice(pieces, min(threads, MOST_WORKERS) if device.type == "cpu" else 1))
+    workers, pieces = len(first), chain((first.popleft() for _ in range(len(first))), pieces)
+    work = torch.no_grad()(work)
+    if workers < 2:
+        yield from map(work, pieces)
+        return
+
+    def run(piece: Piece) -> tuple[Result, list[Addition]]:
+        _PUT_OFF.set(additions := list[Addition]())
+        return work(piece), additions
+
+    def finish(started: Future[tuple[Result, list[Addition]]]) -> Result:
+        result, additions = started.result()
+        for addition in additions:
+            add_to(*addition)
+        return result
+
+    pool, running = (
+        ThreadPoolExecutor(workers, initializer=_use_threads, initargs=(threads // workers,)),
+        deque[Future](),
+    )
+    _use_threads(1)
+    try:
+        for piece in pieces:
+            running.append(pool.submit(copy_context().run, run, piece))
+            if len(running) > workers:
+                yield finish(running.popleft())
+        while running:
+            yield finish(running.popleft())
+    finally:
+        pool.shutdown(cancel_futures=True)
+        _use_threads(threads)
+
+
+def for_each(work: Callable[[Piece], object], pieces: Iterable[Piece], device: torch.device) -> None:
+    """As `side_by_side`, for work that has no result."""
+    deque(side_by_side(work, pieces, device), maxlen=0)
+
+
+def add_to(total: Tensor, values: Tensor | Sequence[Tensor], places: Tensor | None = None) -> None:
+    """`total[..., places] += values`, for increasing `places`. A piece of `side_by_side` has it done in its turn."""
+    if (additions := _PUT_OFF.get()) is not None:
+        additions.append((total, values, places))
+    elif total.ndim > 1 or not isinstance(values, Tensor):
+        for row, added in zip(total, values, strict=True):
+            add_to(row, added, places)
+    elif places is None or len(places) == len(total):
+        total.add_(values)
+    else:
+        total.index_add_(0, places, values)
+
+
+def _use_threads(count: int) -> None:
+    torch.get_num_threads()  # or else a new thread's first operation would reset its count to the process's
+    torch.set_num_threads(count)
