@@ -180,7 +180,7 @@ def _staging_name(first: str) -> str:
 def _missing_folders(folder: Path) -> list[Path]:
     chain = [folder, *folder.parents]
     nearest = next(place for place, path in enumerate(chain) if path.exists())
-    if not chain[nearest].is_dir():
+    if chain[nearest].is_file():
         raise InputError(f"{chain[nearest]} is a file, where a folder is needed. Choose another --out.")
     return chain[:nearest]
 

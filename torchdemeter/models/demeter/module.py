@@ -71,6 +71,10 @@ class Incidence:
     off_targets: SparseMatrix  # the entries of seeds and further effects
     counts: SparseMatrix  # `effects`, with the number of single reagents or seed windows behind each entry
 
+    def of_hairpins(self, *terms: Tensor) -> Tensor:
+        """[these hairpins, terms], from terms over all of the library's."""
+        return torch.stack([term.index_select(0, self.hairpins) for term in terms]).T
+
 
 class Demeter2(Terms):
     """Predicts the log2 fold change of each hairpin in each screen:
@@ -206,9 +210,8 @@ class Demeter2(Terms):
         effects = (self.deviations[lines] if deviations is None else deviations).T + self.effect_means()[:, None]
         knockdown = self.weighted(design) @ (effects * self.signal(lines))
         scale, offset = self.screen_scale[batch, lines], self.screen_offset[batch, lines]
-        by_hairpin = torch.stack([self.off_target, self.hairpin_offset[batch], torch.ones_like(self.off_target)], dim=1)
-        by_screen = torch.stack([scale, torch.ones_like(scale), offset])
-        return (by_hairpin.index_select(0, design.hairpins) @ by_screen).addcmul_(knockdown, scale).T
+        by_hairpin = design.of_hairpins(self.off_target, self.hairpin_offset[batch], torch.ones_like(self.off_target))
+        return (by_hairpin @ torch.stack([scale, torch.ones_like(scale), offset])).addcmul_(knockdown, scale).T
 
     def likelihood(self, mean: Tensor, sd: Tensor) -> Distribution:
         """Return the distribution of fold changes, given `forward` and the root of `noise`."""
@@ -221,9 +224,9 @@ class Demeter2(Terms):
 
     def noise(self, lines: Lines, batch: int = 0) -> Tensor:
         """Return the variance [lines, hairpins of the batch] of the fold changes about the prediction."""
-        by_hairpin = torch.stack([self.hairpin_noise, self.offset_variance], dim=1)
+        by_hairpin = self.design(batch).of_hairpins(self.hairpin_noise, self.offset_variance)
         by_screen = torch.stack([self.noise_variance[batch, lines], self.screen_scale[batch, lines].detach() ** 2])
-        return (by_hairpin.index_select(0, self.design(batch).hairpins) @ by_screen).T
+        return (by_hairpin @ by_screen).T
 
     def labels(self, axis: str) -> pd.Index:
         """The names along an axis: hairpins, genes, seeds, lines, batches, or the name of a further incidence."""

@@ -80,11 +80,13 @@ def resources(device: torch.device, threads: int | None, timeout_seconds: float)
 def _freed_memory_kept() -> Iterator[None]:
     """glibc hands each block's arrays back to the kernel, and faulting them in again takes a third of a visit.
 
-    The limits that are left afterwards are those that it reaches by itself once it has freed a large array.
+    The thresholds that are left afterwards are those that it reaches by itself once it has freed a large array.
+    Threads go on sharing one heap, which cannot be undone: with one each, they would keep 300 MB more.
     """
-    libc, trim_threshold, mmap_threshold = ctypes.CDLL(None), -1, -3  # see mallopt(3)
+    libc, trim_threshold, mmap_threshold, most_arenas = ctypes.CDLL(None), -1, -3, -8  # see mallopt(3)
+    libc.mallopt(most_arenas, 1)
     libc.mallopt(mmap_threshold, 2**25)
-    libc.mallopt(trim_threshold, 2**27)
+    libc.mallopt(trim_threshold, 2**30)
     try:
         yield
     finally:

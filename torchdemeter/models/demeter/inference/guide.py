@@ -144,7 +144,7 @@ class LineGuide:
         return not torch.equal(*(site.distribution.log_prob(site.value) for site in (first, second)))
 
     def store(self, block: Block, solution: Solution) -> None:
-        self.module.deviations.index_copy_(0, block.lines, solution.deviations.T)
+        self.module.deviations.index_copy_(0, block.lines, solution.deviations.T.contiguous())
 
     def residuals(self, visit: Visit) -> list[Tensor]:
         """Return the residuals at the visit's solution. It uses up the visit's own."""

@@ -12,8 +12,9 @@ SLOPE_FLOOR = 0.01  # of a screen's scale or signal: a negative one would flip t
 def regression_sums(module: Demeter2, part: Part, weight: Tensor, means: Tensor) -> Tensor:
     """[lines, 3, 4]: weighted sums over hairpins of (1, on-target mean, off-target mean) times the same three,
     and times the value less its hairpin offset. `means` is [2, hairpins]."""
-    terms = torch.cat([torch.ones_like(means[:1]), means, module.hairpin_offset[part.batch][None]])
-    terms = terms.index_select(1, part.hairpins)
+    terms = (
+        module.design(part.batch).of_hairpins(torch.ones_like(means[0]), *means, module.hairpin_offset[part.batch]).T
+    )
     sums = ((terms[:3, None] * terms).flatten(0, 1) @ weight).view(3, 4, -1)
     sums[:, 3] = terms[:3] @ (weight * part.values) - sums[:, 3]
     return sums.permute(2, 0, 1).double()

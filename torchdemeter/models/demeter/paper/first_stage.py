@@ -171,7 +171,7 @@ class FirstStage:
             ):
                 slopes[part.batch % len(slopes), block.lines] = new
                 module.screen_offset[part.batch, block.lines] = offset
-                own = means.index_select(1, part.hairpins).T
+                own = module.design(part.batch).of_hairpins(*means)
                 regressor, residual = own @ unit, (part.values - offset).addmm_(own, known + new * unit, alpha=-1)
                 weighted = weight * regressor
                 entries = (weight, weighted, regressor.mul_(weighted), weight * residual, residual.mul_(weighted))
