@@ -9,9 +9,9 @@ import pytest
 
 import torchdemeter as td
 from tests.workflows.fit_jobs import files, finish, fit_words, python, write_screens
-from torchdemeter.models.demeter import module
 from torchdemeter.models.demeter.inference import blocks
 from torchdemeter.models.demeter.inference.training import Training
+from torchdemeter.stats import terms
 
 MATRICES = ("gene_effect", "gene_effect_sd", "dependency_probability", "seed_effect")
 STORED = Path(__file__).parents[1] / "fixtures/formats"
@@ -98,7 +98,7 @@ def test_a_full_disk_gives_one_message_and_leaves_the_old_run(inputs, whole, roo
 
 def test_streaming_from_disk_gives_the_same_results(inputs, whole, monkeypatch):
     monkeypatch.setitem(blocks.CACHE_BYTES, "cpu", 0)
-    monkeypatch.setattr(module, "IN_MEMORY_BYTES", 0)
+    monkeypatch.setattr(terms, "IN_MEMORY_BYTES", 0)
     pd.testing.assert_frame_equal(td.fit(**inputs).gene_effect, whole.gene_effect, atol=1e-4)
 
 

@@ -13,6 +13,7 @@ from torchdemeter.cli import declarations, printing
 from torchdemeter.cli.arguments import add_arguments, required_options
 from torchdemeter.cli.exits import exit_status
 from torchdemeter.errors import InputError
+from torchdemeter.io.memory import share_one_heap
 from torchdemeter.io.options import read_config
 
 # Each command's function, and what prints its result.
@@ -79,3 +80,4 @@ def _own_the_process() -> None:
     os.environ.setdefault("GOMP_SPINCOUNT", "10000")  # idle threads that spin for long starve a shared machine
     gc.set_threshold(50_000)  # importing torch makes a million objects, none of them garbage
     atexit.register(gc.freeze)
+    share_one_heap()

@@ -1,9 +1,14 @@
 """Modules whose tensors say what their axes are."""
 
+import math
+import tempfile
 from collections.abc import Mapping
 
+import numpy as np
 import torch
 from torch import Tensor, nn
+
+IN_MEMORY_BYTES = 2**30  # larger arrays, such as the deviations of thousands of lines, are paged to a temporary file
 
 
 class Terms(nn.Module):
@@ -19,7 +24,9 @@ class Terms(nn.Module):
         """Add a float32 tensor. `axes` is space-separated; an axis is a name in `sizes` or a length."""
         self.axes[name] = tuple(axes.split())
         shape = [self.sizes[axis] if axis in self.sizes else int(axis) for axis in self.axes[name]]
-        tensor = torch.zeros(shape, dtype=torch.float32, device=self._first_device) + start
+        tensor = untouched_zeros(tuple(shape), self._first_device)
+        if isinstance(start, Tensor) or start:
+            tensor += start
         if parameter:
             self.register_parameter(name, nn.Parameter(tensor))
         else:
@@ -32,3 +39,13 @@ class Terms(nn.Module):
             if isinstance(child, Terms):
                 found |= child.declared(f"{prefix}{name}.")
         return found
+
+
+def untouched_zeros(shape: tuple[int, ...], device: torch.device) -> Tensor:
+    """Zeros that take no memory until written, so that a rank pays only for its own lines."""
+    if device.type != "cpu":
+        return torch.zeros(shape, dtype=torch.float32, device=device)
+    if 4 * math.prod(shape) <= IN_MEMORY_BYTES:
+        return torch.from_numpy(np.zeros(shape, np.float32))
+    with tempfile.TemporaryFile() as file:
+        return torch.from_numpy(np.memmap(file, np.float32, "w+", shape=shape))

@@ -37,24 +37,33 @@ def side_by_side(work: Callable[[Piece], Result], pieces: Iterable[Piece], devic
         _PUT_OFF.set(additions := list[Addition]())
         return work(piece), additions
 
-    def finish(started: Future[tuple[Result, list[Addition]]]) -> Result:
-        result, additions = started.result()
+    def here(piece: Piece) -> Future:
+        done = Future[tuple[Result, list[Addition]]]()
+        done.set_result(copy_context().run(run, piece))
+        return done
+
+    def oldest() -> Result:
+        result, additions = started.popleft()[0].result()
         for addition in additions:
             add_to(*addition)
         return result
 
-    pool, running = (
-        ThreadPoolExecutor(workers, initializer=_use_threads, initargs=(threads // workers,)),
-        deque[Future](),
-    )
-    _use_threads(1)
+    # The calling thread is one of the workers, so that the memory which it has freed is used again.
+    pool = ThreadPoolExecutor(workers - 1, initializer=_use_threads, initargs=(threads // workers,))
+    started = deque[tuple[Future, Piece]]()
+    _use_threads(threads // workers)
     try:
         for piece in pieces:
-            running.append(pool.submit(copy_context().run, run, piece))
-            if len(running) > workers:
-                yield finish(running.popleft())
-        while running:
-            yield finish(running.popleft())
+            busy = sum(not future.done() for future, _ in started) >= 2 * (workers - 1)
+            started.append((here(piece) if busy else pool.submit(copy_context().run, run, piece), piece))
+            while started and (started[0][0].done() or len(started) > 3 * workers):
+                yield oldest()
+        for place in reversed(range(len(started))):
+            future, piece = started[place]
+            if future.cancel():
+                started[place] = here(piece), piece
+        while started:
+            yield oldest()
     finally:
         pool.shutdown(cancel_futures=True)
         _use_threads(threads)

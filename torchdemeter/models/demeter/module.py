@@ -1,7 +1,6 @@
 """Equation 1 of McFarland et al. (2018) as a torch module."""
 
 import copy
-import tempfile
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -22,9 +21,8 @@ from torchdemeter.library.reagents import Library
 from torchdemeter.models.demeter.presets import ModelPreset, Switch, model_preset
 from torchdemeter.stats.distributions import HeavyTailedNormal
 from torchdemeter.stats.sparse import SparseMatrix
-from torchdemeter.stats.terms import Terms
+from torchdemeter.stats.terms import Terms, untouched_zeros
 
-IN_MEMORY_BYTES = 2**30  # larger arrays of deviations are paged to a temporary file
 LINES_AT_ONCE = 32
 Lines = Tensor | Sequence[int]
 
@@ -371,13 +369,3 @@ def sparse_tensor(matrix: sparse.csr_array, device: torch.device) -> Tensor:
     with torch.sparse.check_sparse_tensor_invariants():
         values = torch.as_tensor(entries.data, dtype=torch.float32, device=device)
         return torch.sparse_coo_tensor(indices, values, matrix.shape, device=device).coalesce()
-
-
-def untouched_zeros(shape: tuple[int, ...], device: torch.device) -> Tensor:
-    """Zeros that take no memory until written, so that a rank pays only for its own lines."""
-    if device.type != "cpu":
-        return torch.zeros(shape, dtype=torch.float32, device=device)
-    if 4 * shape[0] * shape[1] <= IN_MEMORY_BYTES:
-        return torch.from_numpy(np.zeros(shape, np.float32))
-    with tempfile.TemporaryFile() as file:
-        return torch.from_numpy(np.memmap(file, np.float32, "w+", shape=shape))

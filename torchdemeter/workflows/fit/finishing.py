@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from torchdemeter import __version__
+from torchdemeter.io.memory import return_freed_memory
 from torchdemeter.io.outputs import flush
 from torchdemeter.io.records import Record
 from torchdemeter.models.demeter.inference.training import Training
@@ -38,6 +39,7 @@ def write_run(
     """Every rank calls this. `writing` yields the staging folder of an `Output`."""
     screens, controls, ranks = training.screens, training.controls, training.ranks
     estimates = Estimates(training)
+    return_freed_memory()
     terms = estimates.terms()
     scale, true_scale = fit_scales(estimates, terms, reference, record)
 
@@ -57,6 +59,7 @@ def write_run(
                 screens=screens, controls=controls, terms=terms, scale=scale, blocks=blocks(), record=whole,
                 of_module=module_datasets(training.model),
             )  # fmt: skip
+            return_freed_memory()
             started += [meanwhile.submit(work, staging) for work in (report, write_hits)]
             started.append(meanwhile.submit(flush, staging / RESULTS_NAME))
         else:

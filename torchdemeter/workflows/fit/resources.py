@@ -1,9 +1,7 @@
 """The device, threads and ranks that a fit runs on. The caller's own are as they were afterwards."""
 
-import ctypes
 import logging
 import os
-import platform
 import re
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -14,6 +12,7 @@ import torch
 import torch.distributed as dist
 
 from torchdemeter.errors import InputError
+from torchdemeter.io.memory import freed_memory_kept
 from torchdemeter.io.records import Record
 
 # Only torch's own allocator has an exception of its own. CUDA, cuBLAS and the host raise a RuntimeError.
@@ -66,31 +65,14 @@ def resources(device: torch.device, threads: int | None, timeout_seconds: float)
             stack.enter_context(torch.cuda.device(device))
         if _launched_as_a_rank() and not dist.is_initialized():
             stack.enter_context(_process_group("nccl" if device.type == "cuda" else "gloo", timeout_seconds))
-        if device.type == "cpu" and platform.libc_ver()[0] == "glibc":
-            stack.enter_context(_freed_memory_kept())
+        if device.type == "cpu":
+            stack.enter_context(freed_memory_kept())
         stack.callback(torch.set_num_threads, torch.get_num_threads())
         stack.callback(torch.set_default_dtype, torch.get_default_dtype())
         torch.set_num_threads(threads or allowed_threads())
         torch.set_default_dtype(torch.float32)
         with torch.autocast(device.type, enabled=False):
             yield
-
-
-@contextmanager
-def _freed_memory_kept() -> Iterator[None]:
-    """glibc hands each block's arrays back to the kernel, and faulting them in again takes a third of a visit.
-
-    The thresholds that are left afterwards are those that it reaches by itself once it has freed a large array.
-    Threads go on sharing one heap, which cannot be undone: with one each, they would keep 300 MB more.
-    """
-    libc, trim_threshold, mmap_threshold, most_arenas = ctypes.CDLL(None), -1, -3, -8  # see mallopt(3)
-    libc.mallopt(most_arenas, 1)
-    libc.mallopt(mmap_threshold, 2**25)
-    libc.mallopt(trim_threshold, 2**30)
-    try:
-        yield
-    finally:
-        libc.mallopt(trim_threshold, 2**26)
 
 
 def _own_gpu(count: int) -> int:

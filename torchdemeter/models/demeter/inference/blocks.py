@@ -15,7 +15,7 @@ from torchdemeter.errors import InputError
 from torchdemeter.io.records import some
 from torchdemeter.models.demeter.module import Demeter2, Incidence
 
-BLOCK_VALUES = {"cpu": 2**21, "cuda": 2**26}  # what fits a CPU's cache, and what keeps a GPU busy
+BLOCK_VALUES = {"cpu": 2**20, "cuda": 2**26}  # what fits a CPU's cache, and what keeps a GPU busy
 CACHE_BYTES = {"cpu": 3 * 2**28, "cuda": 2**32}
 LANES = 16  # floats in a cache line
 

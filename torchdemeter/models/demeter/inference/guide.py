@@ -21,6 +21,7 @@ from torchdemeter.models.demeter.inference.solver import Prior, Solution, solve
 from torchdemeter.models.demeter.model import lines_model
 from torchdemeter.models.demeter.module import Demeter2
 from torchdemeter.stats.distributions import HeavyTailedNormal, elementwise, gaussian_near
+from torchdemeter.stats.narrow import column_sums
 
 LEVERAGE = 0.25  # the share of a value's noise variance by which its fitted mean is uncertain, roughly
 NUDGE = 0.01  # of the screens' offsets, in units, to measure how a subclass's mean follows equation 1
@@ -70,8 +71,9 @@ class Visit:
     """The Gaussian stand-in for a block, and its solution. Arrays are [hairpins, lines], one for each part."""
 
     block: Block  # whose values are what equation 1 has to explain
-    sites: Sites
-    residuals: list[Tensor]  # at the deviations of `sites`
+    start: Tensor  # [effects, lines]: the deviations that it began with
+    residuals: list[Tensor]  # at those
+    log_joint: Tensor | None  # [lines]: the log density of the fold changes and of those deviations, if asked for
     solution: Solution
 
 
@@ -107,22 +109,25 @@ class LineGuide:
         return Sites(deviations, prior, likelihoods)
 
     @torch.no_grad()
-    def visit(self, block: Block) -> Visit:
+    def visit(self, block: Block, *, scored: bool = False) -> Visit:
         """Improve on the stored deviations of the block's lines, without storing the result."""
         sites = self.sites(block, self.module.deviations.index_select(0, block.lines).T.contiguous())
         weights, residuals = [], []
         for part, site in zip(block.parts, sites.likelihoods, strict=True):
             precision, residual = (array.T.contiguous() for array in likelihood_near(site))
-            weights.append(part.mask().mul_(precision).mul_(self.unit**2))
+            weights.append(precision.new_zeros(len(block.lines)).addcmul(part.mask(), precision, value=self.unit**2))
             residuals.append(residual.div_(self.unit))
+        log_joint = self._log_joint(block, sites) if scored else None
         if self.model.overrides("forward") or not all(site.centred for site in sites.likelihoods):
             block = self._explained_by_equation(block, sites, weights, residuals)
-        prior = self._prior(sites, block, weights)
+        start, prior = sites.deviations, self._prior(sites, block, weights)
+        usual = isinstance(sites.likelihoods[0].distribution, torch.distributions.Normal | HeavyTailedNormal)
+        del sites, site, precision  # several arrays as large as the block
         noise = self.model.noise_variance.median() / self.unit**2  # the module's changes during a step
-        solution = solve(self.module, block, sites.deviations, weights, residuals, prior, noise, self.iterations)
-        if not isinstance(sites.likelihoods[0].distribution, torch.distributions.Normal | HeavyTailedNormal):
+        solution = solve(self.module, block, start, weights, residuals, prior, noise, self.iterations)
+        if not usual:
             solution = replace(solution, efficiency=_efficiency(block, weights, residuals))
-        return Visit(block, sites, residuals, solution)
+        return Visit(block, start, residuals, log_joint, solution)
 
     @torch.no_grad()
     def equation_block(self, block: Block) -> Block:
@@ -149,7 +154,7 @@ class LineGuide:
     def residuals(self, visit: Visit) -> list[Tensor]:
         """Return the residuals at the visit's solution. It uses up the visit's own."""
         module, block = self.module, visit.block
-        step = (visit.solution.deviations - visit.sites.deviations).mul_(visit.solution.signal)
+        step = (visit.solution.deviations - visit.start).mul_(visit.solution.signal)
         change = module.weighted(block.design) @ step
         return [
             residual.addcmul_(part.narrow(change), module.screen_scale[part.batch, block.lines], value=-1)
@@ -169,13 +174,11 @@ class LineGuide:
             self.module.effect_sd[block.lines] = 0
         return solution.deviations.T, (solution.curvature + solution.prior_precision(self.module)).rsqrt_().T
 
-    def log_joint(self, visit: Visit) -> Tensor:
-        """[lines]: the log density of the fold changes and of the deviations that the visit began with."""
-        prior = visit.sites.prior
-        total = prior.distribution.log_prob(prior.value).T.sum(0).double()  # float32 moves in steps of 4 near 5e7
-        for part, site in zip(visit.block.parts, visit.sites.likelihoods, strict=True):
+    def _log_joint(self, block: Block, sites: Sites) -> Tensor:
+        total = column_sums(sites.prior.distribution.log_prob(sites.prior.value).T)
+        for part, site in zip(block.parts, sites.likelihoods, strict=True):
             total += site.distribution.log_prob(site.value).T.mul_(part.mask()).sum(0)
-        return total + len(visit.sites.deviations) * math.log(self.unit)
+        return total + len(sites.deviations) * math.log(self.unit)
 
     def _prior(self, sites: Sites, block: Block, weights: list[Tensor]) -> Prior | None:
         site = sites.prior

@@ -1,6 +1,8 @@
 """The three ways to come by the shared terms: under learned priors, under fixed ones, or from a trained module."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -25,7 +27,7 @@ from torchdemeter.models.demeter.posterior.gene_posterior import GaussianGenes, 
 from torchdemeter.models.genes.zero import Zero
 from torchdemeter.stats.distributions import elementwise
 from torchdemeter.stats.narrow import column_sums
-from torchdemeter.stats.threads import add_to, for_each
+from torchdemeter.stats.threads import add_to, for_each, side_by_side
 
 if TYPE_CHECKING:
     from torchdemeter.models.demeter.inference.training import Figures, Training
@@ -116,16 +118,14 @@ class Learned(Method):
 
     def __init__(self, training: "Training") -> None:
         super().__init__(training)
-        self.priors = LearnedPriors(
-            self.module,
-            self.census,
-            training.screens.library,
-            training.ranks,
-            training.controls,
-            training.settings.zero,
-        )
-        if self.module.preset.has("failed-screens"):
-            training.blocks.left_out = failed_screens(training.screens)
+        with ThreadPoolExecutor() as meanwhile:
+            failed = (
+                meanwhile.submit(failed_screens, training.screens) if self.module.preset.has("failed-screens") else None
+            )
+            given = training.screens.library, training.ranks, training.controls, training.settings.zero
+            self.priors = LearnedPriors(self.module, self.census, *given)
+        if failed:
+            training.blocks.left_out = failed.result()
         self.mixture = MixtureGenes(self.module)
 
     def start(self, slope: Tensor, variance: Tensor) -> str:
@@ -214,8 +214,10 @@ class Fixed(Method):
                 self.module.deviations[line] += self.priors.deviation_shift
         training.publish()
         with training.guide.efficacies_held():
-            for_each(training.guide, training.own_blocks(), training.blocks.device)
-            loss = stage.loss()
+            errors = side_by_side(
+                partial(stage.solve_lines, training.guide), training.own_blocks(), training.blocks.device
+            )
+            loss = stage.loss(errors)
         training.step_own_parameters()
         fall = (losses[-1] - loss) / abs(losses[-1]) if losses else None
         figures = progress.end_epoch(loss, fall)
@@ -282,8 +284,8 @@ class Given(Method):
         loss = module.off_target.new_zeros((), dtype=torch.float64)
 
         def weigh(block: Block) -> None:
-            visit = training.guide.visit(block)
-            add_to(loss, training.elbo().block_loss(training.guide, visit))
+            visit = training.guide.visit(block, scored=True)
+            add_to(loss, training.elbo().block_loss(visit))
             for part, weight in zip(block.parts, visit.solution.noise_weights, strict=True):
                 add_to(self.by_batch[part.batch], weight.sum(1), part.hairpins)
                 self.by_screen[part.batch, block.lines] = weight.sum(0)

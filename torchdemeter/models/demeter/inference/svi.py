@@ -54,7 +54,7 @@ class AnalyticELBO(ELBO):
 
     @torch.no_grad()
     def loss(self, model: Callable, guide: LineGuide, blocks: Iterable[Block], held: Tensor) -> Tensor:
-        losses = (self.block_loss(guide, guide.visit(block)) for block in blocks)
+        losses = (self.block_loss(guide.visit(block, scored=True)) for block in blocks)
         return self.ranks.total(sum(losses, held.new_zeros((), dtype=torch.float64)))
 
     @torch.no_grad()
@@ -64,13 +64,13 @@ class AnalyticELBO(ELBO):
         sums = self.own.new_sums() if self.own else loss
 
         def hear(block: Block) -> None:
-            visit = guide.visit(block)
+            visit = guide.visit(block, scored=self.scored)
             guide.store(block, visit.solution)
             if self.own:
                 self.own.observe(guide, block, visit.solution, sums)
             seen = self.shared.observe(visit.block, visit.solution, guide.residuals(visit), evidence)
             if self.scored:
-                add_to(loss, self.block_loss(guide, visit, seen))
+                add_to(loss, self.block_loss(visit, seen))
 
         with guide.efficacies_held():
             for_each(hear, blocks, held.device)
@@ -81,11 +81,12 @@ class AnalyticELBO(ELBO):
         natural.grad = natural - self.ranks.total(evidence.completed(guide.module))
         return self.ranks.total(loss)
 
-    def block_loss(self, guide: LineGuide, visit: Visit, seen: Marginals | None = None) -> Tensor:
+    def block_loss(self, visit: Visit, seen: Marginals | None = None) -> Tensor:
         """Under the Gaussian stand-in, the guide's variance costs the log joint just what it adds to the entropy."""
+        assert visit.log_joint is not None
         volume = self.shared.log_precision(visit.block, visit.solution, seen)
         volume -= len(visit.solution.deviations) * math.log(2 * math.pi)
-        return (volume / 2 - guide.log_joint(visit)).sum()
+        return (volume / 2 - visit.log_joint).sum()
 
 
 class NaturalGradient(PyroOptim):

@@ -1,12 +1,13 @@
 """The paper's first stage: block coordinate ascent to point estimates (its steps 3 to 7)."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import torch
 from torch import Tensor
 
 from torchdemeter.library.controls import Controls
 from torchdemeter.models.demeter.inference.blocks import Block, EachBlock, Part
+from torchdemeter.models.demeter.inference.guide import LineGuide
 from torchdemeter.models.demeter.inference.offsets import HairpinOffsets
 from torchdemeter.models.demeter.inference.screen_terms import SLOPE_FLOOR, line_sums, regression_sums
 from torchdemeter.models.demeter.paper.fixed_priors import FixedPriors
@@ -39,21 +40,21 @@ class FirstStage:
         self._fit_slopes(self.module.screen_scale.data, self._scale_mix)
         self.module.screen_scale /= self.module.screen_scale[self.census.screened > 0].mean()
 
-    def loss(self) -> float:
+    def solve_lines(self, guide: LineGuide, block: Block) -> Tensor:
+        """Refit the deviations of the block's lines, and return twice their part of the loss."""
+        module, visit = self.module, guide.visit(block)
+        guide.store(block, visit.solution)
+        by_line = (visit.solution.deviations / module.effect_spreads()[:, None]).square_().sum(0).double()
+        for part, residual in zip(block.parts, guide.residuals(visit), strict=True):
+            variance = module.noise_variance[part.batch, block.lines]
+            by_line += residual.square_().mul_(part.mask()).sum(0) / variance + part.count * variance.log()
+        return by_line.sum()
+
+    def loss(self, of_blocks: Iterable[Tensor]) -> float:
         """Half of the squared error and of the precision-weighted squares of all effects and offsets."""
-        module, precisions = self.module, self.priors.precisions
-        total = module.off_target.new_zeros((), dtype=torch.float64)
-
-        def add_block(block: Block) -> None:
-            add_to(total, (module.deviations[block.lines] / module.effect_spreads()).square_().sum(1).double().sum())
-            for part in block.parts:
-                variance = module.noise_variance[part.batch, block.lines]
-                squares = module(block.lines, part.batch).T.sub_(part.values).square_().mul_(part.mask()).sum(0)
-                add_to(total, (squares / variance + part.count * variance.log()).double().sum())
-
-        self.each_block(add_block)
-        self.ranks.total(total)
-        for name, precision in precisions.items():
+        module = self.module
+        total = self.ranks.total(sum(of_blocks, module.off_target.new_zeros((), dtype=torch.float64)))
+        for name, precision in self.priors.precisions.items():
             total += precision * getattr(module, name).double().square().sum()
         return float(total) / 2
 
@@ -132,7 +133,7 @@ class FirstStage:
                 (deviations[genes] + module.gene_mean[genes, None]).masked_fill(blanks[genes], torch.nan)
                 for genes in lists
             )
-            positive, negative = (effect.nanquantile(0.5, dim=0) if len(effect) else 0.0 for effect in effects)
+            positive, negative = (_medians(effect) if len(effect) else 0.0 for effect in effects)
             gaps[block.lines] = (negative - positive) * module.screen_signal[block.lines]
 
         self.each_block(measure)
@@ -202,6 +203,11 @@ class FirstStage:
             slopes.add_(change.float()).clamp_min_(SLOPE_FLOOR)
             module.screen_offset += shift.float() * self.census.screened
             module.hairpin_offset.data = ((y - count * shift - x * change) * share).float()
+
+
+def _medians(values: Tensor) -> Tensor:
+    """Of each column, without its NaN. torch's own is the lower of two middle values, and its quantiles sort."""
+    return (values.nanmedian(0).values - values.neg().nanmedian(0).values) / 2
 
 
 def bounded_pair(gram: Tensor, moment: Tensor, start: Tensor) -> Tensor:

@@ -11,9 +11,9 @@ from torchdemeter.models.demeter.inference.evidence import Evidence
 from torchdemeter.models.demeter.inference.offsets import HairpinOffsets
 from torchdemeter.models.demeter.inference.ranks import Ranks
 from torchdemeter.models.demeter.inference.solver import Solution
-from torchdemeter.models.demeter.module import Demeter2, untouched_zeros
+from torchdemeter.models.demeter.module import Demeter2
 from torchdemeter.stats.ridge import conjugate_gradients
-from torchdemeter.stats.terms import Terms
+from torchdemeter.stats.terms import Terms, untouched_zeros
 from torchdemeter.stats.threads import add_to
 
 MEAN_ITERATIONS = 15
