@@ -18,6 +18,7 @@ from torchdemeter.io.outputs import replacing
 from torchdemeter.io.schemas import Hdf5Format
 
 _CHECKSUMMED = ("v110", "v110")  # the oldest layout whose own structures all carry checksums
+_CHUNK_BYTES = 2**20
 _DTYPE_KINDS = {"text": "SO", "float": "f", "integer": "iu", "flag": "iu"}
 
 
@@ -116,12 +117,13 @@ def write(group: h5py.Group, path: str, values: ArrayLike) -> None:
     """
     array = np.asarray(values)
     if array.dtype.kind in "OUT":
-        array = np.array([str(item).encode() for item in array.flat], bytes).reshape(array.shape)
+        array = np.array([str(item).encode() for item in array.ravel().tolist()], bytes).reshape(array.shape)
         array = array.view(h5py.string_dtype(length=array.itemsize))
     elif array.dtype == bool:
         array = array.astype(np.uint8)
     if array.ndim and array.size:
-        group.create_dataset(path, data=array, fletcher32=True)
+        rows = min(len(array), max(_CHUNK_BYTES // array[:1].nbytes, 1))  # h5py's own choice takes twice as long
+        group.create_dataset(path, data=array, chunks=(rows, *array.shape[1:]), fletcher32=True)
     else:  # HDF5's own checksum needs chunks
         group.create_dataset(path, data=array).attrs["crc32"] = np.uint32(zlib.crc32(array.tobytes()))
 
@@ -132,7 +134,10 @@ def read(group: h5py.Group, path: str, selection: Any = ()) -> Any:
         dataset = group[path]
         if dataset.shape == () and zlib.crc32(dataset[...].tobytes()) != dataset.attrs["crc32"]:
             raise ValueError(f"{path} does not match its checksum")
-        return (dataset.asstr() if dataset.dtype.kind in "SO" else dataset)[selection]
+        if dataset.dtype.kind not in "SO":
+            return dataset[selection]
+        stored = np.asarray(dataset[selection])  # h5py's own `asstr` takes three times as long
+        return np.array([*map(bytes.decode, stored.ravel().tolist())], object).reshape(stored.shape)[()]
 
 
 def write_json(group: h5py.Group, path: str, value: Any) -> None:

@@ -3,6 +3,7 @@
 import base64
 import json
 import zlib
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import is_dataclass
 from typing import Any
 
@@ -10,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 _CHART_DECIMALS = 6
+_THREADS = 3  # compressing leaves the interpreter free
 _GZIP = 31  # zlib's `wbits` for that format
 
 
@@ -34,7 +36,9 @@ def packed_json(value: Any) -> str:
 
 def packed_table(table: pd.DataFrame) -> dict[str, Any]:
     """As assets/columns.js reads it. float32 keeps every digit, and float64 seven. Rounded numbers take less room."""
-    return {"size": len(table), "columns": {key: _column(column) for key, column in table.items()}}
+    with ThreadPoolExecutor(_THREADS) as pool:
+        columns = pool.map(_column, [column for _, column in table.items()])
+    return {"size": len(table), "columns": dict(zip(table, columns, strict=True))}
 
 
 def _column(column: pd.Series) -> dict[str, str]:

@@ -192,14 +192,12 @@ class Results:
             rows = slice(start, start + height)
             line, gene = called = np.nonzero(self.array("dependency_fdr", rows) <= fdr)
             values = {name: self.array(path, rows)[called] for name, path in _CALLED.items()}
-            labels = {
-                "cell_line": lines[start + line],
-                "gene": genes.index[gene],
-                "symbol": genes["symbol"].array[gene],
-            }
-            block = pd.DataFrame({**labels, **values, "filtered": genes["filtered"].array[gene]})
-            blocks.append(block.iloc[np.lexsort((values["effect"], values["fdr"], line))])
-        return pd.concat(blocks, ignore_index=True)
+            order = np.lexsort((values["effect"], values["fdr"], line))
+            blocks.append([array[order] for array in (start + line, gene, *values.values())])
+        line, gene, *columns = map(np.concatenate, zip(*blocks, strict=True))
+        labels = {"cell_line": lines[line], "gene": genes.index[gene], "symbol": genes["symbol"].array[gene]}
+        filtered = genes["filtered"].array[gene]
+        return pd.DataFrame({**labels, **dict(zip(_CALLED, columns, strict=True)), "filtered": filtered})
 
     def fold_changes(self, batch: str, lines: Sequence[str] | None = None) -> pd.DataFrame:
         """The measured values of one batch: its cell lines, or the named ones, by its hairpins. NaN is missing."""

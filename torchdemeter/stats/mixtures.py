@@ -36,10 +36,10 @@ def learned_weights(
     likelihoods: Tensor, start: Tensor, prior_counts: Tensor | float = 0.0, iterations: int = 300
 ) -> tuple[Tensor, Tensor]:
     """Return the weights that best explain `likelihoods` [items, components], and the log-likelihood at them."""
-    weights = normalised(start)
+    weights, by_item = normalised(start), likelihoods.T.contiguous()  # both products are faster along the items
     for _ in range(iterations):
-        weights = reweighted(weights, (likelihoods @ weights).reciprocal_() @ likelihoods, prior_counts)
-    return weights, (likelihoods @ weights).double().log().sum()
+        weights = reweighted(weights, by_item @ (weights @ by_item).reciprocal_(), prior_counts)
+    return weights, (weights @ by_item).double().log().sum()
 
 
 def log_concave_weights(likelihoods: Tensor, centre: float, width: float) -> Tensor:

@@ -1,12 +1,16 @@
 """Device placement. Tests marked `gpu` need CUDA; the others do what a CPU allows."""
 
+import pandas as pd
 import pytest
 import torch
 from torch.overrides import TorchFunctionMode
 
 import torchdemeter as td
 from tests.models.demeter.small_fits import correlation, fit_of, screens_of, trained
+from torchdemeter.models.demeter.inference import blocks
+from torchdemeter.models.demeter.posterior import estimates
 from torchdemeter.models.demeter.posterior.estimates import Estimates
+from torchdemeter.models.genes import levels
 
 needs_cuda = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")]
 PRESETS = ["default", "paper"]
@@ -49,6 +53,35 @@ def test_a_step_reads_back_only_its_loss(truth):
     with ReadsBack() as mode:
         training.advance()
     assert mode.calls == ["item"]
+
+
+class WithParameter(td.Demeter2):
+    def __init__(self, *arguments):
+        super().__init__(*arguments)
+        self.tilt = torch.nn.Parameter(torch.zeros(()))
+
+    def forward(self, lines, batch=0, deviations=None):
+        mean = super().forward(lines, batch, deviations)
+        return mean + self.tilt * torch.linspace(-1, 1, mean.shape[1])
+
+
+@pytest.mark.parametrize(
+    ("preset", "kind"), [("default", td.Demeter2), ("paper", td.Demeter2), ("default", WithParameter)]
+)
+def test_blocks_side_by_side_give_the_fit_of_one_thread_and_the_same_each_time(preset, kind, monkeypatch):
+    monkeypatch.setitem(blocks.BLOCK_VALUES, "cpu", 1)
+    monkeypatch.setitem(levels.CHUNK_PAIRS, "cpu", 64)
+    monkeypatch.setitem(estimates.CHUNK_VALUES, "cpu", 1000)
+    screens = screens_of(td.simulate("combined", genes=40, lines=70))
+    options = {"preset": preset, "max_epochs": 2, "batch_size": 70, "device": "cpu"} | (
+        {"rounds": 2} if preset == "paper" else {}
+    )
+    alone, first, second = (
+        td.fit(screens, model=kind.from_screens(screens, preset=preset), threads=threads, **options).gene_effect
+        for threads in (1, 3, 3)
+    )
+    pd.testing.assert_frame_equal(first, second, check_exact=True)
+    pd.testing.assert_frame_equal(first, alone, atol=0.005)
 
 
 def test_moving_the_module_moves_all_of_it(truth):

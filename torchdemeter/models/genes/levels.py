@@ -6,6 +6,7 @@ are thought to do, as in belief propagation.
 
 import itertools
 from dataclasses import dataclass
+from functools import reduce
 
 import torch
 from torch import Tensor
@@ -13,6 +14,7 @@ from torch import Tensor
 from torchdemeter.models.genes.chance import CORE, Chance
 from torchdemeter.models.genes.effect_prior import EffectPrior
 from torchdemeter.models.genes.efficacy import Classes
+from torchdemeter.stats.narrow import few_sums
 from torchdemeter.stats.sparse import SparseMatrix, bag_sums, segment_sums
 from torchdemeter.stats.terms import Terms
 from torchdemeter.stats.threads import for_each
@@ -92,7 +94,7 @@ class Levels(Terms):
         # The variance at each level: a grid point stands for its whole cell.
         floor = (noise[reagent] + other_variance.clamp_min(0) + core**2)[:, None].expand_as(slope)
         terms = torch.stack([floor, scatter, slope**2], dim=2)
-        powers = torch.stack([levels**0, levels, levels**2], dim=1)
+        powers = torch.stack([levels**0, levels, levels**2])
         blur = torch.stack([levels**0, levels**2, effects.cells**2 / 12])
         log_prior = torch.cat([prior.log(), prior.new_zeros(len(pairs.row_starts) - 1 - len(prior), len(levels))])
         density, fall = chance.tables()
@@ -107,18 +109,18 @@ class Levels(Terms):
             z = torch.addcmul(gap[part, None, None], slope[part, :, None], levels, value=-1).mul_(root)
             cells = chance.cells(z, root * core[part, None, None]).flatten()
             weight, heights = root * shares[part, :, None], density.index_select(0, cells).view_as(root)
-            by_pair = (weight * heights).sum(1)
+            by_pair = reduce(Tensor.add_, (weight * heights).unbind(1))  # faster than sum() across a short axis
             logs = by_pair.log()
             log_likelihood[first:last] = totals = segment_sums(logs, pairs.row_starts[first : last + 1] - begin)
             others = totals.add(log_prior[first:last]).index_select(0, pairs.rows[part] - first).sub_(logs)
             others = others.sub_(others.amax(1, keepdim=True)).clamp_min_(-30).exp_()
-            moments = others @ powers
+            moments = few_sums(others, powers)
             left_out[part] = moments[:, 1:] / moments[:, :1]
             weight *= others.div_((others * by_pair).sum(1, keepdim=True))[:, None]
             starts = torch.arange(end - begin + 1, device=cells.device, dtype=cells.dtype) * root.shape[1:].numel()
             by_component[part] = bag_sums(chance.densities, cells, starts, weight.flatten())
-            plain[part] = heights.mul_(weight) @ powers  # the posterior of class and level
-            scored[part] = heights.mul_(root).mul_(fall.index_select(0, cells).view_as(root)) @ powers
+            plain[part] = few_sums(heights.mul_(weight), powers)  # the posterior of class and level
+            scored[part] = few_sums(heights.mul_(root).mul_(fall.index_select(0, cells).view_as(root)), powers)
 
         for_each(sum_grid, self.chunks, levels.device)
         self.log_likelihood = log_likelihood[: self.sizes["genes"]]
