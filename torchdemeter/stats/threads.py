@@ -15,7 +15,8 @@ import torch
 from torch import Tensor
 
 MOST_WORKERS = 4  # each holds the arrays of its piece, so further threads are shared out within the pieces
-Piece, Result = TypeVar("Piece"), TypeVar("Result")
+Piece = TypeVar("Piece")
+Result = TypeVar("Result")
 Addition = tuple[Tensor, Tensor | Sequence[Tensor], Tensor | None]
 _PUT_OFF: ContextVar[list[Addition] | None] = ContextVar("additions", default=None)
 
