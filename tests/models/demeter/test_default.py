@@ -186,3 +186,12 @@ def test_two_fits_in_one_process_are_independent_and_repeatable():
     before = fit_of(first).gene_effect
     assert abs(correlation(fit_of(other).gene_effect, before)) < 0.5
     pd.testing.assert_frame_equal(fit_of(first).gene_effect, before, check_exact=True)
+
+
+@pytest.mark.parametrize(("lines", "seed"), [(5, 21), (8, 22)])
+def test_zero_stays_put_when_most_hairpins_are_in_a_minority_of_the_lines(lines, seed):
+    truth = td.simulate("combined", genes=150, lines=lines, seed=seed)
+    run = td.fit(td.read_screens(truth.fold_changes, targets=truth.targets))
+    assert run.record["training"]["epochs"] <= 8
+    assert abs(np.median(np.subtract(*paired(run.gene_effect, truth.gene_effect)))) < 0.1
+    assert error(run.gene_effect, truth) < 0.5 * error(plain_average(truth), truth)

@@ -274,11 +274,13 @@ class LearnedPriors(Terms):
         gene_lines = genes @ census.effect_lines / (genes @ torch.ones_like(census.effect_lines)).clamp_min(1)
         anchored = (2 * census.hairpin_lines > gene_lines) | (census.hairpin_lines >= ENOUGH_LINES)
         on_target, by_seeds = module.hairpin_means()
-        module.off_target.data = (means.total - means.signal * on_target).where(anchored, predicted) - by_seeds
+        off_target = means.total - means.signal * on_target
+        module.off_target.data = off_target.where(anchored, predicted) - by_seeds
         module.hairpin_offset.data = means.batch_offset * anchored
         module.offset_variance = (variance + self.batch_variance) * ~anchored
         self.hairpin_offset_variance = means.offsets.batch_uncertainty()
-        self.screens.means = torch.stack([on_target, by_seeds + module.off_target])
+        # Screens are scaled to the measured means. Predicted ones follow zero, which follows the screens, without end.
+        self.screens.means = torch.stack([on_target, off_target])
         marginal = HairpinOffsets(precision, precision, precision.sum(0), means.batch_precision, self.known_precision)
         self.screens.mean_uncertainty = marginal.total_uncertainty().where(census.hairpin_lines > 1, 1e9) * anchored
 
