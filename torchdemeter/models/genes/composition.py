@@ -37,8 +37,10 @@ class CompositionRegression(Terms):
         self.count = torch.bincount(torch.as_tensor(strands.reagent, device=device), minlength=reagents)
         self.words -= torch.bincount(codes.flatten(), minlength=len(self.words)) / codes.numel() @ self.words
         dense = _sums(codes[:: 1 + len(codes) // SAMPLE], self.words) * self.sds
-        # In single precision this does not converge for a handful of sequences, where most eigenvalues are zero.
-        spreads, axes = (part.to(dense.dtype) for part in torch.linalg.eigh((dense.T @ dense / len(dense)).double()))
+        # Without the identity and double precision, this may not converge where most eigenvalues are zero.
+        gram = (dense.T @ dense / len(dense)).double() + torch.eye(len(self.sds), device=device)
+        spreads, axes = torch.linalg.eigh(gram)
+        spreads, axes = (spreads - 1).to(dense.dtype), axes.to(dense.dtype)
         kept = spreads > 1e-5 * spreads[-1].clamp_min(1e-3)
         self.spreads, self.directions = spreads[kept], axes[:, kept]
         self.axes_of_stretches = self.words * self.sds @ self.directions
