@@ -195,3 +195,18 @@ def test_zero_stays_put_when_most_hairpins_are_in_a_minority_of_the_lines(lines,
     assert run.record["training"]["epochs"] <= 8
     assert abs(np.median(np.subtract(*paired(run.gene_effect, truth.gene_effect)))) < 0.1
     assert error(run.gene_effect, truth) < 0.5 * error(plain_average(truth), truth)
+
+
+def test_screens_settle_when_a_few_lines_have_most_of_the_library_to_themselves():
+    truth = td.simulate("focused", genes=200, lines=24, seed=23)
+    values = truth.fold_changes["lfc_1"]
+    shared = np.arange(len(values)) % 4 == 0
+    screens = td.read_screens([values[shared], values[~shared].iloc[:, :3]], targets=truth.targets)
+    signals = []
+    td.fit(
+        screens,
+        tolerance=1e-9,
+        max_epochs=20,
+        callback=lambda epoch: signals.append(epoch.module.screen_signal.tolist()),
+    )
+    assert np.abs(np.subtract(*signals[-2:])).max() < 0.03

@@ -48,7 +48,8 @@ class LearnedScreens(Terms):
         self.declare("mean_uncertainty", "batches hairpins")  # of the fitted offsets
         self.declare("level_variance", "genes")
 
-    def refit_scales(self, module: Demeter2, block: Block, weights: Sequence[Tensor]) -> None:
+    def refit_scales(self, module: Demeter2, block: Block, weights: Sequence[Tensor], step: float = STEP) -> None:
+        """The hairpins' means were fitted to the scales before last, so whole steps would swing between the two."""
         signal = module.screen_signal[block.lines]
         mix = torch.stack([signal, torch.ones_like(signal)])
         for part, weight in zip(block.parts, weights, strict=True):
@@ -60,7 +61,8 @@ class LearnedScreens(Terms):
             count, y = count + 1 / offset_variance, y + offset / offset_variance
             precision = xx + 1 / scale_variance - x**2 / count
             scale = ((xy + scale / scale_variance - x * y / count) / precision).clamp_min(SLOPE_FLOOR)
-            module.screen_scale[place], module.screen_offset[place] = scale.float(), ((y - scale * x) / count).float()
+            for term, fitted in ((module.screen_scale, scale), (module.screen_offset, (y - scale * x) / count)):
+                term[place] = term[place].lerp(fitted.float(), step)
             self.scale_uncertainty[place] = (1 / precision).float()
             self.offset_uncertainty[place] = (1 / count + (x / count) ** 2 / precision).float()
 

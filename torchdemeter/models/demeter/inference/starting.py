@@ -25,7 +25,7 @@ def start_screens(priors: LearnedPriors, slope: Tensor, variance: Tensor, unit: 
     priors.screens.means = torch.stack([on_target, by_seeds + off_target])
 
     def refit(block: Block) -> None:
-        priors.screens.refit_scales(module, block, [part.mask() / size**2 for part in block.parts])
+        priors.screens.refit_scales(module, block, [part.mask() / size**2 for part in block.parts], step=1.0)
 
     for _ in range(2):
         each_block(refit)
