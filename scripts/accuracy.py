@@ -2,6 +2,7 @@
 
 python -m scripts.accuracy simulated [SHAPE...]
 python -m scripts.accuracy calls FOLDER [--draws 10]
+python -m scripts.accuracy layouts FOLDER [--draws 10]
 python -m scripts.accuracy ranking FOLDER --essentials FILE
 python -m scripts.accuracy parts FOLDER --essentials FILE
 
@@ -33,6 +34,7 @@ from torchdemeter.workflows.simulate import Simulation
 SHAPES = ("medium", "focused", "few", "single")
 SIZES = (50, 100, 200, 400)  # genes in a cut library
 ESSENTIAL_SHARE = 0.1
+LAYOUT_LINES, POOLS = (3, 8, 30), 5
 HIT, FDR, TOP = -0.5, 0.1, 200
 
 Row = dict[str, object]
@@ -49,11 +51,16 @@ class RealScreen:
 
     def cut(self, genes: np.ndarray) -> td.Screens:
         """The screens as if the library had held only these genes."""
+        frames, targets = self.tables(genes)
+        return td.read_screens(frames, targets=targets)
+
+    def tables(self, genes: np.ndarray) -> tuple[list[pd.DataFrame], pd.DataFrame]:
+        """Each batch's fold changes, and the targets, of these genes' hairpins."""
         library = self.library
         hairpins, targeted = library.targets[np.isin(library.targets[:, 1], genes)].T
         targets = pd.DataFrame({"reagent": library.hairpins[hairpins], "sequence": library.sequences[hairpins]})
         targets["gene"] = library.genes[targeted]
-        return td.read_screens([frame[frame.index.isin(targets["reagent"])] for frame in self._frames], targets=targets)
+        return [frame[frame.index.isin(targets["reagent"])] for frame in self._frames], targets
 
     def top_count(self, effects: pd.DataFrame) -> int:
         """Essentials among the most depleted genes that have enough hairpins, by their mean over lines."""
@@ -163,6 +170,37 @@ def calls(folder: Path, draws: int, seed: int) -> Iterator[Row]:
         }
 
 
+def layouts(folder: Path, draws: int, seed: int) -> Iterator[Row]:
+    """Calls when a real screen's control genes are rescreened, with simulated noise, in random pools and batches."""
+    real, rng = RealScreen(folder), np.random.default_rng(seed)
+    values, targets = real.tables(np.r_[real.controls.positive, real.controls.negative])
+    values, essential = values[0].iloc[:, 0].dropna(), real.library.genes[real.controls.positive]
+
+    def screen(rows: np.ndarray) -> pd.Series:
+        return values[rows] * rng.uniform(0.8, 1.2) + rng.normal(rng.normal(0, 0.3), 0.4 * values.std(), rows.sum())
+
+    for lines in LAYOUT_LINES:
+        fits = []
+        for _ in range(draws):
+            pool, batches = rng.integers(POOLS, size=len(values)), []
+            for _ in range(rng.integers(2, 6)):
+                rows = np.isin(pool, rng.choice(POOLS, rng.integers(1, POOLS)))
+                names = {f"line{line}" for line in rng.choice(lines, rng.choice([1, 2, 3, lines, 3 * lines]))}
+                batches.append(pd.DataFrame({name: screen(rows) for name in sorted(names)}))
+            with td.fit(td.read_screens(batches, targets=targets)) as run:
+                fdr, epochs = run.dependency_fdr, run.record["training"]["epochs"]
+            hit, true = (fdr <= FDR).to_numpy(), fdr.columns.isin(essential)
+            fits.append((hit[:, ~true].sum(), hit[:, true].sum(), fdr.loc[:, true].count().sum(), epochs))
+        false, found, possible, epochs = np.array(fits).T
+        yield {
+            "Lines, at most": lines,
+            "False calls": f"{false.sum() / (false + found).sum():.1%}",
+            "In the worst layout": f"{(false / (false + found).clip(1)).max():.1%}",
+            "Found": f"{found.sum() / possible.sum():.1%}",
+            "Most epochs": epochs.max(),
+        }
+
+
 def ranking(folder: Path, essentials: Path, seed: int) -> Iterator[Row]:
     """How well each method ranks a real screen's genes."""
     real = RealScreen(folder, essentials)
@@ -207,7 +245,7 @@ def print_table(rows: Iterable[Row]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     commands = parser.add_subparsers(required=True)
-    for table in (simulated, calls, ranking, parts):
+    for table in (simulated, calls, layouts, ranking, parts):
         command = commands.add_parser(table.__name__, help=table.__doc__, description=table.__doc__)
         command.set_defaults(table=table)
         command.add_argument("--seed", type=int, default=0, help="of simulations, cuts and minibatches")
@@ -215,7 +253,7 @@ def main() -> None:
             command.add_argument("shapes", nargs="*", default=SHAPES, metavar="SHAPE")
             continue
         command.add_argument("folder", type=Path)
-        if table is calls:
+        if table in (calls, layouts):
             command.add_argument("--draws", type=int, default=10, help="libraries of each size and kind")
         else:
             command.add_argument("--essentials", type=Path, required=True, metavar="FILE")
