@@ -15,9 +15,9 @@ def conjugate_gradients(
 ) -> tuple[Tensor, Tensor]:
     """Return a Newton step and the gradient that is left after it. Each column is a problem of its own.
 
-    The count of iterations is fixed, so that a GPU never has to report back.
+    The count of iterations is fixed, so that a GPU never has to report back. `gradient` is overwritten.
     """
-    step, left, inverse = torch.zeros_like(gradient), gradient.clone(), diagonal.reciprocal()
+    step, left, inverse = torch.zeros_like(gradient), gradient, diagonal.reciprocal()
     direction = left * inverse
     size = (left * direction).sum(0)
     for remaining in reversed(range(iterations)):

@@ -13,7 +13,7 @@ from torchdemeter.models.demeter.inference.blocks import Block, Part
 from torchdemeter.models.demeter.inference.solver import Marginals, Solution
 from torchdemeter.models.demeter.module import Demeter2
 from torchdemeter.results.checkpoints import EVIDENCE
-from torchdemeter.stats.narrow import one_plus, row_sums
+from torchdemeter.stats.narrow import few_sums, one_plus, row_sums
 from torchdemeter.stats.threads import add_to
 
 # The axes of each. The checkpoint's schema also says what they mean.
@@ -48,7 +48,7 @@ class Evidence:
                 self._by_batch.setdefault(part.batch, weight.new_zeros(9, len(weight)))  # another block may be first
             sums = self._by_batch[part.batch]
             add_to(sums[:6], torch.cat([regressors, regressors[1:] * scale, regressors[2:] ** 2]) @ weight.T)
-            add_to(sums[6:], regressors @ score.T)
+            add_to(sums[6:], few_sums(score, regressors).T)
 
     def add_deviations(self, solution: Solution) -> None:
         add_to(self.deviation, row_sums(solution.deviations))

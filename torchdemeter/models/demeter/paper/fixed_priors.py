@@ -58,14 +58,14 @@ class FixedPriors(Terms):
 
     def observe(self, block: Block, solution: Solution, residuals: Sequence[Tensor], evidence: Evidence) -> None:
         module, census = self.module, self.census
-        scores = []
+        scores, steps = [], []
         for part, weight, residual in zip(block.parts, solution.noise_weights, residuals, strict=True):
             place, of_offset = (part.batch, block.lines), self.precisions["screen_offset"]
             self.screen_offset_variance[place] = variance = 1 / (weight.sum(0) + of_offset)
             score = weight * residual
             step = (score.sum(0) - of_offset * module.screen_offset[place]) * variance
             module.screen_offset[place] += step
-            residual -= step
+            steps.append(step)
             scores.append(score.addcmul_(weight, self.shift[part.batch] - step))
         evidence.add_means(module, block, solution.noise_weights, scores)
         evidence.add_deviations(solution)
@@ -76,8 +76,8 @@ class FixedPriors(Terms):
         if not self.fit_noise:
             return
         uncertain = self._knockdown_variance(block, solution) if self.variational else None
-        for part, residual in zip(block.parts, residuals, strict=True):
-            place, squares = (part.batch, block.lines), residual.square()
+        for part, residual, step in zip(block.parts, residuals, steps, strict=True):
+            place, squares = (part.batch, block.lines), residual.sub_(step).square_()
             if uncertain is not None:
                 squares.addcmul_(part.narrow(uncertain), module.screen_scale[place] ** 2)
                 squares += self.hairpin_offset_variance[part.batch, part.hairpins, None]
