@@ -42,12 +42,13 @@ def finish(process):
     return process.returncode, "".join(output)
 
 
-def ranks(count, *words):
-    """Run one command as several gloo ranks on the loopback interface, with no launcher to tidy up after them."""
+def ranks(count, *words, environments=None):
+    """Run one command as several ranks on the loopback interface, with no launcher to tidy up after them."""
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         shared = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(probe.getsockname()[1]), "WORLD_SIZE": str(count)}
-    return [finish(process) for process in [python(*words, RANK=str(rank), **shared) for rank in range(count)]]
+    each = enumerate(environments or [{}] * count)
+    return [finish(process) for process in [python(*words, RANK=str(rank), **shared, **own) for rank, own in each]]
 
 
 def files(folder):

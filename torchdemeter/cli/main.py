@@ -78,6 +78,6 @@ def _program() -> argparse.ArgumentParser:
 def _own_the_process() -> None:
     """Settings that a library must leave to its caller."""
     os.environ.setdefault("GOMP_SPINCOUNT", "10000")  # idle threads that spin for long starve a shared machine
-    gc.set_threshold(50_000)  # importing torch makes a million objects, none of them garbage
+    gc.set_threshold(50_000, 100)  # importing torch makes a million objects, none of them garbage
     atexit.register(gc.freeze)
     share_one_heap()

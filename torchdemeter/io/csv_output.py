@@ -47,6 +47,7 @@ def _arrow_table(frame: pd.DataFrame, index: bool) -> pa.Table:
 def _inert(values: pa.Array) -> pa.Array:
     if pa.types.is_dictionary(values.type):
         values = values.dictionary_decode()
-    if pa.types.is_string(values.type) or pa.types.is_large_string(values.type):
+    text = pa.types.is_string(values.type) or pa.types.is_large_string(values.type)
+    if text and compute.any(compute.match_substring_regex(values.unique(), _FORMULA_START)).as_py():
         return compute.replace_substring_regex(values, _FORMULA_START, r"'\1")
     return values

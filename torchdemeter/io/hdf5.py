@@ -123,7 +123,8 @@ def write(group: h5py.Group, path: str, values: ArrayLike) -> None:
         array = array.astype(np.uint8)
     if array.ndim and array.size:
         rows = min(len(array), max(_CHUNK_BYTES // array[:1].nbytes, 1))  # h5py's own choice takes twice as long
-        group.create_dataset(path, data=array, chunks=(rows, *array.shape[1:]), fletcher32=True)
+        data = None if array.dtype.kind == "f" and not array.any() else array  # what is not written reads as zeros
+        group.create_dataset(path, array.shape, array.dtype, data, chunks=(rows, *array.shape[1:]), fletcher32=True)
     else:  # HDF5's own checksum needs chunks
         group.create_dataset(path, data=array).attrs["crc32"] = np.uint32(zlib.crc32(array.tobytes()))
 

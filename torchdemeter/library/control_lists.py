@@ -1,7 +1,7 @@
 """Lists of control genes, matched to a library by id or symbol."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import TypeAlias
 
 import numpy as np
@@ -103,16 +103,16 @@ def read_gene_list(genes: GeneList, layout: TableFormat) -> Table:
 
 def _untargeted_index(library: Library) -> dict[str, list[int]]:
     """The hairpins with no gene, by their label and by a 21-mer's first 20 bases. NO_CURRENT is all of them."""
-    untargeted = np.setdiff1d(np.arange(len(library.hairpins)), library.targets[:, 0]).tolist()
+    untargeted = np.flatnonzero(library.gene_incidence.sum(axis=1) == 0).tolist()
     index = {"no_current": untargeted}
-    for hairpin in untargeted:
-        index.setdefault(_hairpin_key(library.hairpins[hairpin]), []).append(hairpin)
+    for hairpin, key in zip(untargeted, _hairpin_keys(library.hairpins[untargeted]), strict=True):
+        index.setdefault(key, []).append(hairpin)
     return index
 
 
-def _hairpin_key(label: str) -> str:
-    label = as_reagents([label])[0]
-    return (label[:TRC_BARCODE] if len(label) == TRC_BARCODE + 1 and is_sequence(label) else label).casefold()
+def _hairpin_keys(labels: Iterable[str]) -> Iterator[str]:
+    for label in as_reagents(labels):
+        yield (label[:TRC_BARCODE] if len(label) == TRC_BARCODE + 1 and is_sequence(label) else label).casefold()
 
 
 def _match(
@@ -129,7 +129,7 @@ def _match(
         written = [cell for cell in cells if cell]
         if matched := index.members(*written):
             members.update(dict.fromkeys(matched, written[-1]))
-        elif found := next(filter(None, (untargeted.get(_hairpin_key(cell)) for cell in reversed(written))), None):
+        elif found := next(filter(None, map(untargeted.get, _hairpin_keys(written[::-1]))), None):
             hairpins.update(found)
         else:
             unmatched += written[-1:]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from torchdemeter.library.pools import POOL_JOINER
+from torchdemeter.library.pools import members
 from torchdemeter.library.reagents import Library
 from torchdemeter.library.seeds import KINDS, SEED_LENGTH, reverse_complement
 
@@ -24,21 +24,17 @@ def sense_strands(sequences: Sequence[str] | np.ndarray | None, kind: str) -> St
     """A pool's sequences are joined by "+", and an unknown one is empty. None if there are no sequences."""
     if sequences is None or kind == "none":
         return None
-    owned = [
-        (index, strand) for index, joined in enumerate(sequences) for strand in joined.split(POOL_JOINER) if strand
-    ]
-    if not owned:
+    reagent, strands = members(np.asarray(sequences, object))
+    reagent, strands = reagent[strands != ""], strands[strands != ""].tolist()
+    if not strands:
         return None
-    reagent, strands = zip(*owned, strict=True)
     if KINDS[kind].antisense:
         width, start = GUIDE_LENGTH, GUIDE_LENGTH - SEED_LENGTH - 1
         text = "".join(reverse_complement(strand[:width]).rjust(width, "A") for strand in strands)
     else:
         width, start = KINDS[kind].lengths.start, min(KINDS[kind].starts)
         text = "".join(strand[:width] for strand in strands)
-    return Strands(
-        np.frombuffer(text.encode().translate(_DIGITS), np.uint8).reshape(-1, width), np.array(reagent), start
-    )
+    return Strands(np.frombuffer(text.encode().translate(_DIGITS), np.uint8).reshape(-1, width), reagent, start)
 
 
 def library_strands(library: Library) -> Strands | None:

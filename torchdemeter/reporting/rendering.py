@@ -4,6 +4,7 @@ import base64
 import hashlib
 import json
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from datetime import date
 from importlib.resources import files
 
@@ -32,7 +33,11 @@ def render(page: Page, screen: str, day: date) -> str:
     script = "\n".join((_ASSETS / f"{name}.js").read_text("utf-8") for name in _SCRIPTS)
     plotly = get_plotlyjs()
     digests = (hashlib.sha256(code.encode()).digest() for code in (script, plotly))
-    return template("report.html").render(
+    with ThreadPoolExecutor() as meanwhile:  # compressing leaves the interpreter free
+        packed_plotly = meanwhile.submit(packed, plotly)
+        tables = {name: meanwhile.submit(packed_table, table) for name, table in page.tables.items()}
+        form = template("report.html")
+    return form.render(
         page=page,
         screen=screen,
         date=day.isoformat(),
@@ -40,11 +45,11 @@ def render(page: Page, screen: str, day: date) -> str:
         named=_NAMED,
         glossary=explained(" ".join(_texts(page))),
         settings={name: json.dumps(value, ensure_ascii=False) for name, value in page.record["settings"].items()},
-        tables={name: packed_table(table) for name, table in page.tables.items()},
+        tables={name: table.result() for name, table in tables.items()},
         packed=packed_json,
         style=(_ASSETS / "report.css").read_text("utf-8"),
         script=script,
-        plotly=packed(plotly),
+        plotly=packed_plotly.result(),
         allowed_scripts=[base64.b64encode(digest).decode() for digest in digests],
     )
 

@@ -1,6 +1,7 @@
 """Writing `results.h5`, a block of cell lines at a time."""
 
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -35,26 +36,37 @@ def write_results(
 ) -> None:
     """Write the results of a fit, which replace `path` only once they are whole.
 
-    `terms` is keyed by the paths of `layout.TERMS`. `blocks` yields consecutive runs of `screens.lines`, each keyed
-    by the paths of `layout.MATRICES`, or all but `dependency_fdr`. Both are in fold-change units, with NaN for blanks.
-    Blocks of a multiple of 16 lines are the fastest to write. `measured` keeps the screens' values too.
+    `terms` is keyed by the paths of `datasets.TERMS`. `blocks` yields consecutive runs of `screens.lines`, each keyed
+    by the paths of `datasets.MATRICES`, or all but `dependency_fdr`. Both are in fold-change units, with NaN for
+    blanks. Blocks of a multiple of 16 lines are the fastest to write. `measured` keeps the screens' values too.
     """
     kinds = {term.path: term.kind for term in TERMS}
-    with hdf5.create(Path(path), RESULTS) as file:
+    arrays = {name: np.asarray(values, bool if kinds[name] == "flag" else np.float32) for name, values in terms.items()}
+    arrays |= {f"scale/{name}": value for name, value in asdict(scale).items()}
+    arrays |= _annotations(screens, controls, terms) | (of_module or {})
+
+    def write_the_rest() -> None:
         hdf5.write_json(file, "record", record)
-        for name, values in terms.items():
-            hdf5.write(file, name, np.asarray(values, bool if kinds[name] == "flag" else np.float32))
-        for name, value in asdict(scale).items():
-            hdf5.write(file, f"scale/{name}", value)
-        for name, values in _annotations(screens, controls, terms).items():
+        for name, values in arrays.items():
             hdf5.write(file, name, values)
-        for name, values in (of_module or {}).items():
-            hdf5.write(file, name, values)
-        _write_matrices(file, (_reported(block, scale) for block in blocks))
         for number, batch in enumerate(screens.batches if measured else ()):
             _write_measured(file.create_group(f"measured/{number}"), batch)
         if screens.cell_lines is not None:
             _write_cell_lines(file, screens.cell_lines)
+        # Dimension scales, as netCDF has them: at the root, and of variable length, which xarray reads as text.
+        for axis, name in INDEX_NAMES.items():
+            labels = np.array([*map(str, arrays[f"{axis}/id"])], object)
+            file.create_dataset(name, data=labels, dtype=h5py.string_dtype()).make_scale(name)
+
+    # One thread writes, in a fixed order, while the caller's works out the next block.
+    with hdf5.create(Path(path), RESULTS) as file, ThreadPoolExecutor(1) as writer:
+        matrices = _Matrices(file, len(screens.lines), len(screens.library.genes))
+        writing = writer.submit(write_the_rest)
+        for block in blocks:
+            writing.result()
+            writing = writer.submit(matrices.add, block, scale)
+        writing.result()
+        matrices.finish()
         _attach_labels(file)
 
 
@@ -90,29 +102,37 @@ def _reported(block: dict[str, np.ndarray], scale: Scale) -> dict[str, np.ndarra
     return reported
 
 
-def _write_matrices(file: h5py.File, blocks: Iterable[dict[str, np.ndarray]]) -> None:
-    lines, genes = len(file["lines/id"]), len(file["genes/id"])
-    average = WeightedAverage(genes)
-    n_lines, n_dependent = np.zeros((2, genes), np.int32)
-    matrices: dict[str, h5py.Dataset] = {}
-    start = 0
-    for block in blocks:
-        matrices = matrices or {name: _create_matrix(file, name, _shape(file, name)) for name in block}
-        stop = start + len(block["gene_effect"])
-        for name, matrix in matrices.items():
+class _Matrices:
+    """The matrices [lines, genes or seeds] as they are filled, and each gene's summary over the lines."""
+
+    def __init__(self, file: h5py.File, lines: int, genes: int) -> None:
+        self.file, self.lines, self.done = file, lines, 0
+        self.average = WeightedAverage(genes)
+        self.n_lines, self.n_dependent = np.zeros((2, genes), np.int32)
+        self.matrices: dict[str, h5py.Dataset] = {}
+
+    def add(self, unscaled: dict[str, np.ndarray], scale: Scale) -> None:
+        block = _reported(unscaled, scale)
+        self.matrices = self.matrices or {
+            name: _create_matrix(self.file, name, _shape(self.file, name)) for name in block
+        }
+        start, stop = self.done, self.done + len(block["gene_effect"])
+        for name, matrix in self.matrices.items():
             # h5py would broadcast a block that is too small.
-            if block[name].shape != (stop - start, matrix.shape[1]) or stop > lines:
+            if block[name].shape != (stop - start, matrix.shape[1]) or stop > self.lines:
                 raise ValueError(f"{name}: a block of {block[name].shape} at line {start} does not fit {matrix.shape}")
             matrix[start:stop] = block[name]
-        average.add(block["gene_effect"], block["gene_effect_sd"])
-        n_lines += (~np.isnan(block["gene_effect"])).sum(axis=0)
-        n_dependent += (block["dependency_fdr"].astype(np.float32) <= HIT_FDR).sum(axis=0)
-        start = stop
-    if start != lines:
-        raise ValueError(f"the blocks hold {start} of {lines} lines")
-    hdf5.write(file, "genes/average_effect", average.value.astype(np.float32))
-    hdf5.write(file, "genes/n_lines", n_lines)
-    hdf5.write(file, "genes/n_dependent", n_dependent)
+        self.average.add(block["gene_effect"], block["gene_effect_sd"])
+        self.n_lines += (~np.isnan(block["gene_effect"])).sum(axis=0)
+        self.n_dependent += (block["dependency_fdr"].astype(np.float32) <= HIT_FDR).sum(axis=0)
+        self.done = stop
+
+    def finish(self) -> None:
+        if self.done != self.lines:
+            raise ValueError(f"the blocks hold {self.done} of {self.lines} lines")
+        hdf5.write(self.file, "genes/average_effect", self.average.value.astype(np.float32))
+        hdf5.write(self.file, "genes/n_lines", self.n_lines)
+        hdf5.write(self.file, "genes/n_dependent", self.n_dependent)
 
 
 def _write_cell_lines(file: h5py.File, table: "pd.DataFrame") -> None:
@@ -123,9 +143,6 @@ def _write_cell_lines(file: h5py.File, table: "pd.DataFrame") -> None:
 
 
 def _attach_labels(file: h5py.File) -> None:
-    """Dimension scales, as netCDF has them: at the root, and of variable length, which xarray reads as text."""
-    for axis, name in INDEX_NAMES.items():
-        file.create_dataset(name, data=hdf5.read(file, f"{axis}/id"), dtype=h5py.string_dtype()).make_scale(name)
     for dataset in RESULTS.datasets:
         if dataset.path in file and not file[dataset.path].is_scale and INDEX_NAMES.keys() >= set(dataset.axes):
             for dimension, axis in enumerate(dataset.axes):

@@ -19,17 +19,22 @@ def conjugate_gradients(
     """
     step, left, inverse = torch.zeros_like(gradient), gradient, diagonal.reciprocal()
     direction = left * inverse
-    size = (left * direction).sum(0)
+    size = _dots(left, direction)
     for remaining in reversed(range(iterations)):
         change = hessian(direction)
-        length = size / (direction * change).sum(0).clamp_min(_TINY)
+        length = size / _dots(direction, change).clamp_min(_TINY)
         step.addcmul_(direction, length)
         left.addcmul_(change, length, value=-1)
         if remaining:
             steepest = left * inverse
-            size, before = (left * steepest).sum(0), size
+            size, before = _dots(left, steepest), size
             direction = steepest.addcmul_(direction, size / before.clamp_min(_TINY))
     return step, left
+
+
+def _dots(first: Tensor, second: Tensor) -> Tensor:
+    """Of each column with its like. For a few columns, all products take less time than a second pass."""
+    return (first.T @ second).diagonal() if first.ndim == 2 and first.shape[1] <= 16 else (first * second).sum(0)
 
 
 def refine_ridge(

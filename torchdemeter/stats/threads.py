@@ -15,6 +15,7 @@ import torch
 from torch import Tensor
 
 MOST_WORKERS = 4  # each holds the arrays of its piece, so further threads are shared out within the pieces
+CHUNK_VALUES = {"cpu": 2**19, "cuda": 2**26}  # what fits a CPU's cache, and what keeps a GPU busy
 Piece = TypeVar("Piece")
 Result = TypeVar("Result")
 Addition = tuple[Tensor, Tensor | Sequence[Tensor], Tensor | None]
@@ -73,6 +74,11 @@ def side_by_side(work: Callable[[Piece], Result], pieces: Iterable[Piece], devic
 def for_each(work: Callable[[Piece], object], pieces: Iterable[Piece], device: torch.device) -> None:
     """As `side_by_side`, for work that has no result."""
     deque(side_by_side(work, pieces, device), maxlen=0)
+
+
+def chunk_length(values_each: int, device: torch.device) -> int:
+    """How many items of this size to work on at once."""
+    return max(CHUNK_VALUES["cpu" if device.type == "cpu" else "cuda"] // values_each, 1)
 
 
 def add_to(total: Tensor, values: Tensor | Sequence[Tensor], places: Tensor | None = None) -> None:

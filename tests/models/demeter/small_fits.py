@@ -10,6 +10,16 @@ from torchdemeter.models.demeter.inference.training import Training
 CPU = torch.device("cpu")
 
 
+class WithParameter(td.Demeter2):
+    def __init__(self, *arguments):
+        super().__init__(*arguments)
+        self.tilt = torch.nn.Parameter(torch.zeros(()))
+
+    def forward(self, lines, batch=0, deviations=None):
+        mean = super().forward(lines, batch, deviations)
+        return mean + self.tilt * torch.linspace(-1, 1, mean.shape[1], device=mean.device)
+
+
 def screens_of(truth):
     return td.read_screens(truth.fold_changes, targets=truth.targets)
 

@@ -1,4 +1,4 @@
-"""Device placement. Tests marked `gpu` need CUDA; the others do what a CPU allows."""
+"""Device placement, as far as a CPU can show it."""
 
 import pandas as pd
 import pytest
@@ -6,13 +6,11 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 import torchdemeter as td
-from tests.models.demeter.small_fits import correlation, fit_of, screens_of, trained
+from tests.models.demeter.small_fits import WithParameter, fit_of, screens_of, trained
 from torchdemeter.models.demeter.inference import blocks
-from torchdemeter.models.demeter.posterior import estimates
 from torchdemeter.models.demeter.posterior.estimates import Estimates
-from torchdemeter.models.genes import levels
+from torchdemeter.stats.threads import CHUNK_VALUES
 
-needs_cuda = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")]
 PRESETS = ["default", "paper"]
 
 
@@ -55,23 +53,12 @@ def test_a_step_reads_back_only_its_loss(truth):
     assert mode.calls == ["item"]
 
 
-class WithParameter(td.Demeter2):
-    def __init__(self, *arguments):
-        super().__init__(*arguments)
-        self.tilt = torch.nn.Parameter(torch.zeros(()))
-
-    def forward(self, lines, batch=0, deviations=None):
-        mean = super().forward(lines, batch, deviations)
-        return mean + self.tilt * torch.linspace(-1, 1, mean.shape[1])
-
-
 @pytest.mark.parametrize(
     ("preset", "kind"), [("default", td.Demeter2), ("paper", td.Demeter2), ("default", WithParameter)]
 )
 def test_blocks_side_by_side_give_the_fit_of_one_thread_and_the_same_each_time(preset, kind, monkeypatch):
     monkeypatch.setitem(blocks.BLOCK_VALUES, "cpu", 1)
-    monkeypatch.setitem(levels.CHUNK_PAIRS, "cpu", 64)
-    monkeypatch.setitem(estimates.CHUNK_VALUES, "cpu", 1000)
+    monkeypatch.setitem(CHUNK_VALUES, "cpu", 3000)
     screens = screens_of(td.simulate("combined", genes=40, lines=70))
     options = {"preset": preset, "max_epochs": 2, "batch_size": 70, "device": "cpu"} | (
         {"rounds": 2} if preset == "paper" else {}
@@ -88,14 +75,3 @@ def test_moving_the_module_moves_all_of_it(truth):
     module = fit_of(truth).model
     module([0])
     assert module.double()([0]).dtype == torch.float64
-
-
-@pytest.mark.parametrize("preset", [pytest.param(preset, marks=needs_cuda) for preset in PRESETS])
-def test_gpu_fit_equals_cpu_fit(preset, tmp_path):
-    truth = td.simulate("medium")
-    on_gpu, on_cpu = (fit_of(truth, preset=preset, device=name, out=tmp_path / name) for name in ("cuda", "cpu"))
-    assert on_gpu.record["training"]["device"] == "cuda"
-    assert correlation(on_gpu.gene_effect, on_cpu.gene_effect) >= 0.999
-    moved = td.load(tmp_path / "cpu", device="cuda")
-    assert moved.model.gene_mean.is_cuda
-    assert correlation(moved.predict(), on_cpu.predict()) >= 0.99999

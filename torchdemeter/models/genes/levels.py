@@ -13,13 +13,12 @@ from torch import Tensor
 
 from torchdemeter.models.genes.chance import CORE, Chance
 from torchdemeter.models.genes.effect_prior import EffectPrior
-from torchdemeter.models.genes.efficacy import Classes
+from torchdemeter.models.genes.efficacy import CLASS_MEANS, Classes
 from torchdemeter.stats.narrow import few_sums
 from torchdemeter.stats.sparse import SparseMatrix, bag_sums, segment_sums
 from torchdemeter.stats.terms import Terms
-from torchdemeter.stats.threads import for_each
+from torchdemeter.stats.threads import chunk_length, for_each
 
-CHUNK_PAIRS = {"cpu": 2**12, "cuda": 2**18}
 MESSAGE_STEP = 0.6  # two genes that share reagents would each give way to the other at a whole step
 
 
@@ -51,7 +50,7 @@ class Levels(Terms):
         shape = (genes + len(loose), reagents)
         self.pairs = SparseMatrix.build(gene, torch.cat([reagent, loose]), (gene < genes).float(), shape)
         self.share = 1 / self.pairs.column_totals(torch.ones_like(self.pairs.values))
-        size, starts = CHUNK_PAIRS["cpu" if device.type == "cpu" else "cuda"], self.pairs.row_starts.cpu()
+        size, starts = chunk_length(len(CLASS_MEANS) * levels, device), self.pairs.row_starts.cpu()
         cuts = torch.searchsorted(starts, torch.arange(0, len(gene), size, device="cpu")).tolist()
         cuts = sorted({0, *cuts, shape[0]})
         self.chunks = [(a, b, int(starts[a]), int(starts[b])) for a, b in itertools.pairwise(cuts)]
@@ -80,7 +79,10 @@ class Levels(Terms):
         """
         pairs, reagent, levels = self.pairs, self.pairs.columns.long(), effects.levels
         exposure = (exposure[reagent] * pairs.values)[:, None]
-        shares, means, variances = (term.T[reagent] for term in (efficacy.shares, efficacy.means, efficacy.variances))
+        shares, means, variances = (
+            term.index_select(1, reagent).T.contiguous()
+            for term in (efficacy.shares, efficacy.means, efficacy.variances)
+        )
         slope, scatter = means * exposure, variances * exposure**2  # [pairs, classes]
         reach, reach2 = (shares * slope).sum(1), (shares * (slope**2 + scatter)).sum(1)
 
@@ -94,6 +96,7 @@ class Levels(Terms):
         # The variance at each level: a grid point stands for its whole cell.
         floor = (noise[reagent] + other_variance.clamp_min(0) + core**2)[:, None].expand_as(slope)
         terms = torch.stack([floor, scatter, slope**2], dim=2)
+        line = torch.stack([gap[:, None].expand_as(slope), -slope], dim=2)  # the residual at each level
         powers = torch.stack([levels**0, levels, levels**2])
         blur = torch.stack([levels**0, levels**2, effects.cells**2 / 12])
         log_prior = torch.cat([prior.log(), prior.new_zeros(len(pairs.row_starts) - 1 - len(prior), len(levels))])
@@ -106,7 +109,7 @@ class Levels(Terms):
             first, last, begin, end = chunk
             part = slice(begin, end)
             root = (terms[part] @ blur).rsqrt_()  # [pairs, classes, levels]
-            z = torch.addcmul(gap[part, None, None], slope[part, :, None], levels, value=-1).mul_(root)
+            z = (line[part] @ powers[:2]).mul_(root)
             cells = chance.cells(z, root * core[part, None, None]).flatten()
             weight, heights = root * shares[part, :, None], density.index_select(0, cells).view_as(root)
             by_pair = reduce(Tensor.add_, (weight * heights).unbind(1))  # faster than sum() across a short axis

@@ -21,10 +21,14 @@ def hairpin_evidence(run: Results, lines: np.ndarray, genes: np.ndarray) -> pd.D
     Results of format 1 have no measured values, so they give every hairpin of the line's batches.
     """
     library = run.library
-    pairs = pd.DataFrame(library.targets, columns=["hairpin", "gene"]).sort_values("hairpin")
-    rows = pd.DataFrame({"line": lines, "gene": genes}).sort_values(["gene", "line"]).merge(pairs, on="gene")
-    line, gene, hairpin = (rows[key].to_numpy() for key in ("line", "gene", "hairpin"))
-    (measured, offset, scale, gain), usual = _measurements(run, line, hairpin)
+    order = np.lexsort((lines, genes))
+    members = library.gene_incidence.T.tocsr()[genes[order]].tocoo()
+    line, gene, hairpin = lines[order][members.row], genes[order][members.row], members.col
+    means, usual = _measurements(run, line, hairpin)
+    screened = ~np.isnan(means[2])
+    line, gene, hairpin, usual, measured, offset, scale, gain = (
+        array[screened] for array in (line, gene, hairpin, usual, *means)
+    )
 
     # As in `predict`, a blank effect counts as its gene's or seed's mean.
     effect = run.scale.invert(_at(run, "gene_effect", line, gene, run.array("genes/average_effect")))
@@ -32,27 +36,22 @@ def hairpin_evidence(run: Results, lines: np.ndarray, genes: np.ndarray) -> pd.D
     carried, seed_means = library.seed_incidence[hairpin].tocoo(), run.array("seeds/mean_effect")
     seeds = _at(run, "seed_effect", line[carried.row], carried.col, seed_means)
     seeds = np.bincount(
-        carried.row, carried.data * np.where(np.isnan(seeds), seed_means[carried.col], seeds), len(rows)
+        carried.row, carried.data * np.where(np.isnan(seeds), seed_means[carried.col], seeds), len(line)
     )
     efficacy, seed_efficacy = (run.array(f"hairpins/{kind}_efficacy")[hairpin] for kind in ("gene", "seed"))
     seed = fold_change(hairpin_effect(seeds=seeds, seed_efficacy=seed_efficacy), screen_scale=scale)
     # Over several lines, the mean of scale times signal is not the product of their means.
     on_target = fold_change(hairpin_effect(genes=effect, gene_efficacy=efficacy), screen_scale=gain)
-    rows = rows.assign(
-        measured=measured,
-        usual=usual,
-        on_target=on_target,
-        seed=seed if len(seed_means) else np.nan,
-        implied=run.scale.apply((measured - offset - seed) / np.where(gain > 0, gain, np.nan)),
-        efficacy=efficacy,
-    )
-    return rows[~np.isnan(scale)].reset_index(drop=True)
+    columns = {"line": line, "gene": gene, "hairpin": hairpin, "measured": measured, "usual": usual}
+    columns |= {"on_target": on_target, "seed": seed if len(seed_means) else np.full(len(line), np.nan)}
+    implied = run.scale.apply((measured - offset - seed) / np.where(gain > 0, gain, np.nan))
+    return pd.DataFrame(columns | {"implied": implied, "efficacy": efficacy}, copy=False)
 
 
 def _at(run: Results, matrix: str, lines: np.ndarray, columns: np.ndarray, average: np.ndarray) -> np.ndarray:
     """The matrix at each of `lines` and `columns`, or for `ALL_LINES`, the column's `average`."""
     values, block = average[columns], lines // _LINES_AT_ONCE
-    for index in np.unique(block[block >= 0]):
+    for index in np.flatnonzero(np.bincount(block[block >= 0])):
         start, own = index * _LINES_AT_ONCE, np.flatnonzero(block == index)
         values[own] = run.array(matrix, np.s_[start : start + _LINES_AT_ONCE])[lines[own] - start, columns[own]]
     return values
@@ -67,13 +66,15 @@ def _measurements(run: Results, line: np.ndarray, hairpin: np.ndarray) -> tuple[
     own, overall = np.zeros((5, len(line))), np.zeros((5, len(run.file["hairpins/id"])))
     for batch, lines, hairpins, values, present in _blocks(run):
         terms = np.stack([offsets[batch], scales[batch], scales[batch] * signals, np.ones_like(signals)])[:, lines]
-        overall[:, hairpins] += np.vstack([values.sum(0, where=present), terms @ present.astype(np.float32)])
+        overall[:, hairpins] += np.vstack([np.where(present, values, 0).sum(0), terms @ present.astype(np.float32)])
         row_of, column_of = np.full(len(signals) + 1, -1), np.full(overall.shape[1], -1)  # the last is ALL_LINES
         row_of[lines], column_of[hairpins] = np.arange(len(lines)), np.arange(len(hairpins))
         here = np.flatnonzero(row_of[line] >= 0)
         row, column = row_of[line[here]], column_of[hairpin[here]]
         kept = (column >= 0) & present[row, column]
-        own[:, here[kept]] += np.vstack([values[row[kept], column[kept]], terms[:, row[kept]]])
+        here, row, column = here[kept], row[kept], column[kept]
+        for sums, added in zip(own, (values[row, column], *(term[row] for term in terms)), strict=True):
+            sums[here] += added
     own[:, line == ALL_LINES] = overall[:, hairpin[line == ALL_LINES]]
     own, overall = (sums[:4] / np.where(sums[4] > 0, sums[4], np.nan) for sums in (own, overall))
     return own, overall[0, hairpin]

@@ -51,12 +51,15 @@ def _standard_scores(screens: Screens, kept: np.ndarray) -> np.ndarray:
     for batch in screens.batches:
         own = kept[batch.hairpins]
         for lines in np.array_split(np.arange(len(batch.lines)), 1 + len(batch.lines) // 32):
-            values = np.ma.masked_invalid(batch.values[lines][:, own])
+            values = batch.values[lines].compress(own, axis=1)
+            measured = ~np.isnan(values)
+            values, count = np.where(measured, values, 0), measured.sum(1, keepdims=True, dtype=np.float32).clip(1)
             for limit in (LIMIT, np.inf):
-                values = (values - values.mean(1, keepdims=True)) / values.std(1, keepdims=True)
-                values = values.clip(-limit, limit)
+                values = (values - values.sum(1, keepdims=True) / count) * measured
+                sd = np.sqrt(np.square(values).sum(1, keepdims=True) / count)
+                values = (values / np.where(sd > 0, sd, 1)).clip(-limit, limit)
             rows.append(np.zeros((len(lines), kept.sum()), np.float32))
-            rows[-1][:, column[batch.hairpins[own]]] = values.filled(0)
+            rows[-1][:, column[batch.hairpins[own]]] = values
     return np.concatenate(rows)
 
 

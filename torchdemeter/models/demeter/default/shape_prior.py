@@ -9,6 +9,7 @@ from torch import Tensor
 from torchdemeter.models.genes.effect_prior import LEVELS
 from torchdemeter.stats.mixtures import likelihood, normalised, reweighted
 from torchdemeter.stats.terms import Terms
+from torchdemeter.stats.threads import chunk_length
 
 SPREADS = [0.025 * 1.5**step for step in range(11)]
 # A gene's spread is near base + rise x the size of its effect. Each gene has its own base, and all share one rise.
@@ -79,11 +80,15 @@ class ShapePrior(Terms):
         self._learn_weights(bulk, by_level, by_shape, iterations // 2)
 
     def _learn_weights(self, bulk: Tensor, by_level: Tensor, by_shape: Tensor, iterations: int) -> None:
-        by_shape, kinds = by_shape.T.contiguous(), len(self.share)
-        joints = (
-            (self._by_kind(bulk, spreads).flatten(1).T @ by_level.T).mul_(by_shape) for spreads in self._by_base()
-        )
-        by_pair = torch.cat([joint.view(kinds, -1, len(by_level)).sum(1) for joint in joints])  # of a base and a kind
+        tables = torch.stack([self._by_kind(bulk, spreads) for spreads in self._by_base()]).permute(0, 2, 3, 1)
+        tables, kinds = tables.contiguous(), len(self.share)  # [bases, kinds, spreads, levels]
+
+        def likelihoods(levels: Tensor, shapes: Tensor) -> Tensor:
+            """[bases x kinds, genes]"""
+            return (tables @ levels.T).mul_(shapes.T.contiguous().view(kinds, -1, len(shapes))).sum(2).flatten(0, 1)
+
+        size = chunk_length(tables[..., 0].numel(), bulk.device)
+        by_pair = torch.cat([*map(likelihoods, by_level.split(size), by_shape.split(size))], dim=1)
         weights = self.base_weights, self.outlier_weights
         for _ in range(iterations):
             total = (torch.outer(*weights).flatten() @ by_pair).clamp_min_(1e-30)

@@ -9,10 +9,9 @@ from torch import Tensor
 from torchdemeter.models.demeter.inference.blocks import Block
 from torchdemeter.models.demeter.inference.training import Training
 from torchdemeter.models.demeter.posterior.gene_posterior import LineEffects
-from torchdemeter.stats.threads import side_by_side
+from torchdemeter.stats.threads import chunk_length, side_by_side
 
 CONTROL_LINES = 512  # at a time, which bounds the memory
-CHUNK_VALUES = {"cpu": 2**18, "cuda": 2**26}  # of the genes whose posterior is worked out together
 NO_SIGNAL = 0.1  # screen signal x scale, whose mean over the lines is about 1
 
 
@@ -128,7 +127,7 @@ class Estimates:
         genes, seeds, further = slice(first_seed), slice(first_seed, first_further), slice(first_further, None)
         if self.training.mixture:  # a failed line would be given the other lines' average
             own.blank.logical_or_(self.failed[own.lines])
-        width = max(CHUNK_VALUES[blocks.kind] // len(own.lines), 1)
+        width = chunk_length(2 * len(own.lines), blocks.device)
         chunks = (slice(first, min(first + width, first_seed)) for first in range(0, first_seed, width))
         parts = list(side_by_side(lambda rows: self._of_genes(own.rows(rows), rows, threshold), chunks, blocks.device))
         arrays = {name: torch.cat([part.pop(name) for part in parts]) for name in list(parts[0])}
@@ -160,7 +159,7 @@ class Estimates:
 
     def _gather(self, array: Tensor, blank: Tensor, places: Tensor, lines: int) -> np.ndarray:
         """Put this rank's columns of `array` into their rows of a matrix that all ranks fill."""
-        return self.training.ranks.gather(array.masked_fill(blank, torch.nan).T, places, lines)
+        return self.training.ranks.gather(torch.where(blank, torch.nan, array).T.contiguous(), places, lines)
 
 
 def _joined(blocks: list[LineEffects]) -> LineEffects:

@@ -11,10 +11,10 @@ from torch import Tensor
 
 from torchdemeter.models.demeter.default.shape_prior import OUTLIER_SCATTER, ShapePrior
 from torchdemeter.stats.sparse import bag_sums
+from torchdemeter.stats.threads import chunk_length
 
 Z_POINTS, Z_STEP = 61, 0.125  # of asinh(z / 2), which reaches z = 42
 SD_POINTS, SD_STEP, LEAST_SD = 15, 0.4, 0.03  # of the log SD
-GENES_AT_ONCE = {"cpu": 256, "cuda": 2**15}
 
 
 class DeviationTables:
@@ -54,7 +54,7 @@ class DeviationTables:
         # measured the result is a blank, and any row will do.
         widest = sd.nan_to_num(posinf=0.0).amax(1, keepdim=True)
         sd, moments = torch.minimum(sd, widest), value.new_empty(5, *value.shape)
-        for genes in widest[:, 0].argsort().split(GENES_AT_ONCE["cpu" if value.device.type == "cpu" else "cuda"]):
+        for genes in widest[:, 0].argsort().split(chunk_length(self.moments.shape[1] // 2, value.device)):
             points, weights = _corners(value[genes], sd[genes])
             first, last = int(points.min()), int(points.max()) + 1
             tables = (shapes[genes] @ self.moments[:, 5 * first : 5 * last]).view(-1, 5)
