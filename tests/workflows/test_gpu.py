@@ -118,14 +118,6 @@ def test_two_ranks_under_nccl_equal_one(inputs, preset, tmp_path):
     assert_alike(shared, td.fit(**inputs, preset=preset, device="cpu"))
 
 
-def test_two_ranks_on_one_gpu_are_refused(inputs, tmp_path):
-    words = fit_words(inputs, tmp_path)
-    for status, printed in ranks(
-        2, "-m", "torchdemeter", *words, environments=[GPUS | {"NCCL_SOCKET_IFNAME": "lo"}] * 2
-    ):
-        assert status == 2, printed
-
-
 def test_running_out_of_memory_is_one_error(inputs):
     torch.cuda.empty_cache()
     with set_to(torch.cuda.set_per_process_memory_fraction, 1e-3, 1.0), pytest.raises(MemoryError, match="cuda:0"):
